@@ -16,7 +16,7 @@ use crate::pg::relation::{self, Ordering, Relation, TableLock, Watcher};
 use crate::pg::scan::Position;
 use crate::pg::spi::{Access, Spi, Statement};
 use crate::pg::value::Value;
-use crate::pg::{names, snapshot};
+use crate::pg::{citus, names, snapshot};
 
 /// One row for each way to read table `$1` as a dictionary, that of the primary key first.
 const CANDIDATES: &str = "
@@ -102,6 +102,11 @@ impl Shape {
         if !table.is_ordinary_table() {
             refuse(table, "It is not an ordinary table.");
         }
+        citus::refuse_distributed(
+            table.oid(),
+            "keep a dictionary in",
+            "Use an ordinary table on the coordinator, which queries can join to distributed ones.",
+        );
         let mut candidates = Self::candidates(table).into_iter();
         let Some((shape, is_primary)) = candidates.next() else {
             refuse(

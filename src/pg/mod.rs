@@ -12,6 +12,7 @@ pub mod boundary;
 pub mod bytea;
 pub mod call;
 pub mod cast;
+pub mod citus;
 pub mod error;
 pub mod executor;
 pub mod integer_array;

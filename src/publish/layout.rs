@@ -44,6 +44,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn of(table: &Table) -> Self {
+        table::require_local(table.oid);
         let partitions = Partitions::of(table.oid).unwrap_or_else(|| refuse_partitioning(table));
         let kind = match partitions::base_type(partitions.key_type().oid) {
             pg_sys::DATEOID => KeyKind::Date,

@@ -8,7 +8,7 @@ use super::patience::{self, Need};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::{self, Relation, TableLock};
 use crate::pg::value::Column;
-use crate::pg::{locks, transaction};
+use crate::pg::{citus, locks, transaction};
 
 /// A plain table, a partition or a partitioned table that the current user may own.
 pub struct Table {
@@ -98,8 +98,16 @@ pub fn exclusively(table: Oid) -> Vec<Need> {
     all.map(|oid| (oid, TableLock::Exclusive)).collect()
 }
 
+/// Raises an error if Citus keeps the rows of `table`.
+pub fn require_local(table: Oid) {
+    let alternative = "Replace rows with DELETE and INSERT in one transaction, and manage \
+        partitions with Citus's create_time_partitions and drop_old_time_partitions.";
+    citus::refuse_distributed(table, "swap rows or partitions of", alternative);
+}
+
 /// Raises an error unless `table` is an ordinary table that holds all of its rows itself.
 pub fn require_replaceable(table: &Relation) {
+    require_local(table.oid());
     let (problem, hint) = if table.is_partitioned() {
         ("is itself partitioned", "Name it as the parent, and replace its partitions.")
     } else if !table.is_ordinary_table() {

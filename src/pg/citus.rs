@@ -1,0 +1,40 @@
+//! Which tables Citus manages. Their rows lie in shards, and the table's own storage is empty.
+
+use pgrx::pg_sys::{self, Oid};
+
+use super::error::{Report, SqlState};
+use super::names;
+
+/// Whether Citus keeps this table's rows: it is distributed, or a reference or managed local table,
+/// or a partition of one. Without Citus this costs one cached look-up. It runs no SQL.
+pub fn is_distributed(table: Oid) -> bool {
+    let find = |name| names::find_relation(pg_sys::PG_CATALOG_NAMESPACE.into(), name);
+    let Some(catalog) = find("pg_dist_partition") else { return false };
+    let index = find("pg_dist_partition_logical_relid_index").expect("Citus has this index");
+    let (lock, mut key) = (pg_sys::AccessShareLock as _, pg_sys::ScanKeyData::default());
+    // SAFETY: the catalog's first column is the table's OID, and the index is on it.
+    unsafe {
+        let (equal, compare) = (pg_sys::BTEqualStrategyNumber as _, pg_sys::F_OIDEQ.into());
+        pg_sys::ScanKeyInit(&mut key, 1, equal, compare, table.into());
+        let catalog = pg_sys::table_open(catalog, lock);
+        let scan =
+            pg_sys::systable_beginscan(catalog, index, true, std::ptr::null_mut(), 1, &mut key);
+        let is_listed = !pg_sys::systable_getnext(scan).is_null();
+        pg_sys::systable_endscan(scan);
+        pg_sys::table_close(catalog, lock);
+        is_listed
+    }
+}
+
+/// Raises an error if the table [`is_distributed`]. `action` completes "cannot ... "name"", as in
+/// "create a cube on". `alternative` is a sentence that says what works instead.
+pub fn refuse_distributed(table: Oid, action: &str, alternative: &str) {
+    if is_distributed(table) {
+        let name = names::show_relation(table);
+        let message = format!("cannot {action} \"{name}\", which is distributed by Citus");
+        Report::new(SqlState::ERRCODE_FEATURE_NOT_SUPPORTED, message)
+            .detail("Its rows lie in shards, and this works only on a table's own storage.")
+            .hint(alternative)
+            .raise();
+    }
+}

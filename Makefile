@@ -1,5 +1,5 @@
-# README.md and CONTRIBUTING.md describe these targets. PG_CONFIG picks the server.
-export PG_CONFIG PEERS ACCEPT
+# README.md and CONTRIBUTING.md describe these targets. PG_CONFIG or PG_MAJOR picks the server.
+export PG_CONFIG PG_MAJOR PEERS ACCEPT
 
 .PHONY: build install demo psql test lint core regress isolation integration bench dev clean
 .NOTPARALLEL:

@@ -65,6 +65,8 @@ need_listed_packages() {
     local name names=()
     while read -r name; do
         case $name in
+        # Debian's extensions fit only Debian's servers.
+        optional:postgresql-*) [[ $PG_CONFIG == */usr/lib/postgresql/* ]] || continue ;;&
         optional:*) (need_packages "${name#*:}") || say "Going on without ${name#*:}" ;;
         *) names+=("$name") ;;
         esac

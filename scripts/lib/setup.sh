@@ -33,11 +33,12 @@ find_installed_server() {
     find_server "/usr/lib/postgresql/${majors[0]}/bin/pg_config" pg_config /usr/lib/postgresql/*/bin/pg_config
 }
 
+# unpack_server MAJOR...: sets PG_CONFIG to the first of these versions that apt offers, if any.
 unpack_server() {
-    have apt-get || die "found no PostgreSQL server; install one and pass PG_CONFIG=/path/to/pg_config"
+    have apt-get || return 0
     update_package_lists
     local major
-    for major in "${majors[@]}"; do
+    for major in "$@"; do
         if [[ $(private_apt cache show "postgresql-$major" 2>/dev/null) ]]; then
             need_packages "postgresql-$major"
             # pg_config must lie beside the server, even if the machine has the client programs.
@@ -46,8 +47,28 @@ unpack_server() {
             return
         fi
     done
-    die "apt offers no PostgreSQL ${majors[0]} to ${majors[-1]}; add the repository described at" \
-        "https://wiki.postgresql.org/wiki/Apt, or pass PG_CONFIG=/path/to/pg_config"
+}
+
+# Sets PG_CONFIG to the user's choice, or to a server of version $PG_MAJOR, or else to any.
+need_server() {
+    local major=${PG_MAJOR:-} conda=$cache/conda/${PG_MAJOR:-}
+    if [[ -z $major ]]; then
+        find_installed_server || find_server "$unpacked"/usr/lib/postgresql/*/bin/pg_config ||
+            unpack_server "${majors[@]}"
+    elif [[ " ${majors[*]} " != *" $major "* ]]; then
+        die "PG_MAJOR must be one of ${majors[*]}"
+    elif ! find_server {"","$unpacked"}"/usr/lib/postgresql/$major/bin/pg_config" "$conda/bin/pg_config"; then
+        unpack_server "$major"
+        if [[ -z ${PG_CONFIG:-} ]] && have micromamba; then
+            say "Installing conda-forge's PostgreSQL $major into $conda"
+            micromamba create --quiet --yes --prefix "$conda" --channel conda-forge "postgresql=$major" >&2
+            PG_CONFIG=$conda/bin/pg_config
+        fi
+    fi
+    [[ -n ${PG_CONFIG:-} ]] || die "found no PostgreSQL ${major:-${majors[0]} to ${majors[-1]}} to use;" \
+        "add the repository described at https://wiki.postgresql.org/wiki/Apt, or pass PG_CONFIG=/path/to/pg_config"
+    pg_major=$(major_of "$PG_CONFIG")
+    [[ ${major:-$pg_major} == "$pg_major" ]] || die "PG_CONFIG is of PostgreSQL $pg_major, but PG_MAJOR is $major"
 }
 
 need_server_headers() {
@@ -123,8 +144,7 @@ set_up_build() {
     [[ -e /usr/share/zoneinfo/UTC ]] || missing+=(tzdata)
     ((${#missing[@]} == 0)) || install_system_packages "${missing[@]}"
 
-    find_installed_server || find_server "$unpacked"/usr/lib/postgresql/*/bin/pg_config || unpack_server
-    pg_major=$(major_of "$PG_CONFIG")
+    need_server
     need_server_headers
     need_xlocale_header
     need_packages libssl-dev libicu-dev
@@ -133,6 +153,9 @@ set_up_build() {
     need_cargo_pgrx
 
     export PGRX_PG_CONFIG_PATH=$PG_CONFIG
+    # Each further version builds apart, so that going back and forth recompiles nothing.
+    export CARGO_TARGET_DIR=$checkout/target
+    ((pg_major == majors[0])) || CARGO_TARGET_DIR+=/pg$pg_major
     features=(--no-default-features --features "pg$pg_major")
     # cargo-pgrx adds a linker flag that only other processors need. With it, cargo and cargo-pgrx
     # would each compile every dependency.

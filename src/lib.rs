@@ -6,6 +6,7 @@
 mod bitmap;
 mod cube_tag;
 mod dictionary;
+mod distributed;
 mod key;
 mod maintain;
 mod pg;
@@ -27,6 +28,11 @@ pgrx::extension_sql_file!("../sql/cube_tag.sql", name = "cube_tag");
 pgrx::extension_sql_file!("../sql/dictionary.sql", name = "dictionary");
 pgrx::extension_sql_file!("../sql/sketch.sql", name = "sketch");
 pgrx::extension_sql_file!("../sql/uniq.sql", name = "uniq");
+pgrx::extension_sql_file!(
+    "../sql/distributed.sql",
+    name = "distributed",
+    requires = ["sketch", "uniq"]
+);
 pgrx::extension_sql_file!("../sql/publish.sql", name = "publish");
 pgrx::extension_sql_file!("../sql/maintain.sql", name = "maintain", requires = ["publish"]);
 
@@ -37,6 +43,7 @@ extern "C-unwind" fn _PG_init() {
         pg::boundary::trace_only_panics();
         bitmap::define_setting();
         dictionary::init();
+        distributed::init();
         tagging::init();
         sketch::define_settings();
         publish::init();

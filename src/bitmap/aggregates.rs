@@ -7,7 +7,7 @@ use tally_core::bitmap::Operation::{self, And, Or, Xor};
 use tally_core::bitmap::{Accumulator, Element, Encoded};
 
 use super::arguments::{Bitmap, Reads, SqlElement, with_bitmap};
-use crate::pg::aggregate::State;
+use crate::pg::aggregate::{self, State};
 use crate::pg::call::Call;
 use crate::pg::memory::Context;
 use crate::pg::toast::Stored;
@@ -76,6 +76,8 @@ fn finish<E: Element>(call: Call) -> Encoded<E, Context> {
 /// The result lasts only until `combine` has read it.
 fn deserialize<E: Element>(call: Call) -> Group<E> {
     let context = Context::current();
-    let bitmap = Bitmap::new(call.arg::<&[u8]>(0), context);
+    let bytes: &[u8] = call.arg(0);
+    let checked = aggregate::is_state_from_outside(call).then(|| super::io::from_bytes::<E>(bytes));
+    let bitmap = checked.as_ref().map_or_else(|| Bitmap::new(bytes, context), Encoded::view);
     State(context.keep(Accumulator::starting_with(Or, bitmap, context)))
 }

@@ -31,7 +31,7 @@ fn type_name<E: Element>() -> &'static str {
     if E::WIDE { "roaringbitmap64" } else { "roaringbitmap" }
 }
 
-fn from_bytes<E: Element>(bytes: &[u8]) -> Encoded<E, Context> {
+pub fn from_bytes<E: Element>(bytes: &[u8]) -> Encoded<E, Context> {
     validate(bytes, Context::current()).unwrap_or_else(|error| {
         // The first code is an odd choice, but pg_roaringbitmap's clients expect it.
         let state = match error {

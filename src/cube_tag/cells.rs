@@ -17,7 +17,7 @@ use crate::pg::varlena::Varlena;
 // The columns of the request's query.
 const GROUPING_ID: usize = 0;
 const COUNT: usize = 1;
-const FIRST_DIMENSION: usize = 2;
+pub const FIRST_DIMENSION: usize = 2;
 
 pub struct Cells {
     fields: Vec<Field>,

@@ -1,14 +1,17 @@
 //! `cube_tag`: a cube of distinct counts as numbered rows, with each cell's dimensions in jsonb.
 //!
 //! It runs the plain query as the caller, so rights, row security and snapshots are PostgreSQL's.
+//! On Citus it runs one of the equivalent queries in [`shards`].
 
 mod cells;
 mod request;
+mod shards;
 
 use crate::pg::call::{Argument, Call, sql_functions};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::rows::Table;
 use crate::pg::scratch::Scratch;
+use crate::pg::settings;
 use crate::pg::spi::{Access, Spi};
 use cells::Cells;
 use request::Request;
@@ -27,7 +30,13 @@ fn cube_tag(call: Call) {
     Spi::connect(|spi| {
         let request = Request::check(source, &distinct_column, &group_by, filter.as_deref());
         let statement = spi.prepare(&request.sql, &[]);
-        crate::tagging::forced(|| statement.plan(spi));
+        let plan = || crate::tagging::forced(|| statement.plan(spi));
+        if request.is_distributed {
+            // Shards send their groups in hash order, which can stall a hash table for minutes.
+            settings::with(&[(c"enable_hashagg", "off")], plan);
+        } else {
+            plan();
+        }
         let columns = statement.query_columns().expect("the request is a query");
         let mut cells = Cells::new(&request.keys, &columns);
         Scratch::with(|scratch| {

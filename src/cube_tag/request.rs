@@ -8,7 +8,10 @@ use std::collections::HashSet;
 
 use pgrx::pg_sys::Oid;
 
+use super::cells::FIRST_DIMENSION;
+use super::shards::Cube;
 use crate::pg::blame::Blame;
+use crate::pg::citus;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::parser::{self, Clause, Expression, Select};
 use crate::pg::relation::{Relation, TableLock};
@@ -21,6 +24,7 @@ pub struct Request {
     pub sql: String,
     /// Each dimension's key in `dims`.
     pub keys: Vec<String>,
+    pub is_distributed: bool,
 }
 
 struct Dimension {
@@ -54,7 +58,30 @@ impl Request {
         append(Clause::GroupBy, group_by, &grouped);
         // GROUPING() refuses some of what GROUP BY takes, such as set-returning functions.
         blame("group_by").during(|| parse(&sql).analyze());
-        Self { sql, keys: dimensions.into_iter().map(|dimension| dimension.key).collect() }
+
+        let plain = parse(&sql);
+        let is_distributed = plain.reads_distributed_table();
+        if is_distributed {
+            let filter = filter.map_or(String::new(), |filter| format!(" WHERE {filter}"));
+            let column = source.sortable(&counted).expect("it is a column");
+            let to_dimensions =
+                |set: Vec<usize>| set.into_iter().map(|place| place - FIRST_DIMENSION).collect();
+            let cube = Cube {
+                rows: &format!("{}{filter}", source.name),
+                counted: &counted,
+                counted_type: column.base_type(),
+                dimensions: &listed,
+                sets: plain.grouping_sets().into_iter().map(to_dimensions).collect(),
+            };
+            let name = column.column().map(|number| source.relation.column_name(number));
+            let is_by_id = citus::distribution_column(source.relation.oid()) == name;
+            sql = if is_by_id { cube.adding_counts() } else { cube.merging_cells() };
+        }
+        Self {
+            sql,
+            is_distributed,
+            keys: dimensions.into_iter().map(|dimension| dimension.key).collect(),
+        }
     }
 }
 

@@ -47,6 +47,12 @@ pub fn input_type(call: Call) -> (pg_sys::Oid, pg_sys::Oid) {
     }
 }
 
+/// Whether a deserial function's bytes may be anyone's. Citus lets every user call one, and unlike
+/// the server's own plan nodes it describes no call.
+pub fn is_state_from_outside(call: Call) -> bool {
+    call.argument_expressions().is_none()
+}
+
 /// A serialized state on its way from the deserial function to the combine function, which reads it
 /// in place.
 pub type Serialized<'call> = State<'call, &'call [u8]>;

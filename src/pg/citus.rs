@@ -3,7 +3,19 @@
 use pgrx::pg_sys::{self, Oid};
 
 use super::error::{Report, SqlState};
-use super::names;
+use super::nodes::{self, downcast, items};
+use super::{names, settings, sql};
+
+/// Whether this server has the library, whether or not this database has the extension.
+pub fn is_loaded() -> bool {
+    settings::is_defined(c"citus.version")
+}
+
+/// Whether workers can send the states of our aggregates, instead of their rows.
+pub fn splits_internal_states() -> bool {
+    let setting = c"citus.allow_aggregate_worker_combine_on_internal_types";
+    settings::is_defined(setting) && settings::show(setting).is_some_and(|value| value == "on")
+}
 
 /// Whether Citus keeps this table's rows: it is distributed, or a reference or managed local table,
 /// or a partition of one. Without Citus this costs one cached look-up. It runs no SQL.
@@ -24,6 +36,35 @@ pub fn is_distributed(table: Oid) -> bool {
         pg_sys::table_close(catalog, lock);
         is_listed
     }
+}
+
+/// Whether any table in a rewritten query, at any depth, [`is_distributed`].
+///
+/// # Safety
+/// `query` must be live.
+pub unsafe fn is_used_by(query: *mut pg_sys::Query) -> bool {
+    let mut is_used = false;
+    // SAFETY: the caller vouches for the query, and a range table lists entries.
+    unsafe {
+        nodes::walk_statement(query, &mut |node| {
+            let Some(query) = downcast::<pg_sys::Query>(node) else { return };
+            is_used |= items::<pg_sys::RangeTblEntry>(query.rtable).iter().any(|&entry| {
+                (*entry).rtekind == pg_sys::RTEKind::RTE_RELATION && is_distributed((*entry).relid)
+            });
+        });
+    }
+    is_used
+}
+
+/// The name of the column whose value picks a row's shard, if the table has one.
+pub fn distribution_column(table: Oid) -> Option<String> {
+    let query = format!(
+        "SELECT column_to_column_name(logicalrelid, partkey) FROM pg_dist_partition
+         WHERE logicalrelid = {}::oid AND partmethod = 'h'",
+        table.to_u32()
+    );
+    let found = is_distributed(table).then(|| sql::select(&query))?.pop()?;
+    Some(found.text(0).to_owned())
 }
 
 /// Raises an error if the table [`is_distributed`]. `action` completes "cannot ... "name"", as in

@@ -87,6 +87,32 @@ pub fn find_relation(schema: Oid, name: &str) -> Option<Oid> {
     (oid != Oid::INVALID).then_some(oid)
 }
 
+/// The name of a function or aggregate, if it is part of this extension.
+pub fn own_function_name(function: Oid) -> Option<String> {
+    super::boundary::server_functions! {
+        fn getExtensionOfObject(catalog: Oid, object: Oid) -> Oid;
+    }
+    if function.to_u32() < pg_sys::FirstNormalObjectId {
+        return None;
+    }
+    // SAFETY: these look objects up. A function that is part of an extension has a name.
+    unsafe {
+        let owner = getExtensionOfObject(pg_sys::ProcedureRelationId, function);
+        (owner != Oid::INVALID && owner == pg_sys::get_extension_oid(c"pg_tally".as_ptr(), true))
+            .then(|| read(pg_sys::get_func_name(function)))
+    }
+}
+
+/// The function or aggregate in the schema `tally` that has exactly these argument types.
+pub fn own_function(name: &str, arguments: &[Oid]) -> Oid {
+    // SAFETY: the name is a list of strings, and the function raises an error if there is none.
+    unsafe {
+        let part = |part| pg_sys::makeString(text::to_server(part).as_ptr().cast_mut());
+        let name = super::nodes::list_of(["tally", name].map(part));
+        pg_sys::LookupFuncName(name, arguments.len() as i32, arguments.as_ptr(), false)
+    }
+}
+
 /// The SQL for a table's name as a user typed it: `sales`, `Shop.Sales` or `"My Shop".sales`.
 pub fn parse_table_name(typed: &str) -> String {
     // SAFETY: the server's parser returns a list of names, or raises an error.

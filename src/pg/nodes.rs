@@ -29,9 +29,11 @@ tagged! {
     CustomScan = T_CustomScan,
     GroupingFunc = T_GroupingFunc,
     PlaceHolderVar = T_PlaceHolderVar,
+    Query = T_Query,
     RowExpr = T_RowExpr,
     SeqScan = T_SeqScan,
     Var = T_Var,
+    WindowFunc = T_WindowFunc,
 }
 
 /// A new node in the current memory context, filled in by `fill`.
@@ -109,5 +111,34 @@ pub unsafe fn walk<F: FnMut(*mut Node) -> bool>(node: *mut Node, visit: &mut F) 
     if !node.is_null() && visit(node) {
         // SAFETY: the caller vouches for the node, and the closure outlives the walk.
         unsafe { super::version::walk_children(node, step::<F>, std::ptr::from_mut(visit).cast()) };
+    }
+}
+
+/// Calls `visit` on `query`, on every query inside it, and on all of their expressions.
+///
+/// # Safety
+/// `query` must be live.
+pub unsafe fn walk_statement(query: *mut pg_sys::Query, mut visit: &mut dyn FnMut(*mut Node)) {
+    type Visit<'a> = &'a mut dyn FnMut(*mut Node);
+
+    unsafe extern "C-unwind" fn step(node: *mut Node, visit: *mut std::ffi::c_void) -> bool {
+        // SAFETY: the walker passes back the closure that it was given, and a child node.
+        super::boundary::enter(|| unsafe {
+            let visit = &mut **visit.cast::<Visit>();
+            walk(node, &mut |node| {
+                match downcast::<pg_sys::Query>(node) {
+                    Some(_) => walk_statement(node.cast(), visit),
+                    None => visit(node),
+                }
+                true
+            });
+        });
+        false
+    }
+    visit(query.cast());
+    // SAFETY: the caller vouches for the query, and the closure outlives the walk.
+    unsafe {
+        pg_sys::check_stack_depth();
+        super::version::walk_query(query, step, (&raw mut visit).cast());
     }
 }

@@ -9,12 +9,15 @@ use pgrx::PgList;
 use pgrx::pg_sys::{self, List, Node, NodeTag};
 
 use super::boundary::server_functions;
+use super::nodes::{integers, items};
 use super::tokens::Tokens;
-use super::{names, text};
+use super::{citus, names, text};
 
 server_functions! {
     fn raw_parser(sql: *const c_char, mode: pg_sys::RawParseMode::Type) -> *mut List;
     fn transformTopLevelStmt(state: *mut pg_sys::ParseState, statement: *mut pg_sys::RawStmt) -> *mut pg_sys::Query;
+    fn QueryRewrite(query: *mut pg_sys::Query) -> *mut List;
+    fn expand_grouping_sets(sets: *mut List, is_distinct: bool, limit: i32) -> *mut List;
     fn textToQualifiedNameList(name: *mut pg_sys::text) -> *mut List;
     fn NameListToQuotedString(names: *mut List) -> *mut c_char;
     fn copyObjectImpl(node: *const c_void) -> *mut c_void;
@@ -98,15 +101,48 @@ impl Select {
     /// Resolves names and types, with the errors that running the statement would give for them,
     /// and returns its columns.
     pub fn analyze(&self) -> Vec<Expression> {
-        // SAFETY: analysis gets a copy, as it may change its input. The result lists target entries.
+        // SAFETY: a query lists target entries.
+        unsafe {
+            let targets = PgList::<pg_sys::TargetEntry>::from_pg((*self.query()).targetList);
+            let shown = targets.iter_ptr().filter(|&target| !(*target).resjunk);
+            shown.map(|target| Expression((*target).expr.cast())).collect()
+        }
+    }
+
+    fn query(&self) -> *mut pg_sys::Query {
+        // SAFETY: analysis gets a copy, as it may change its input.
         unsafe {
             let state = pg_sys::make_parsestate(null_mut());
             (*state).p_sourcetext = self.sql.as_ptr();
             let query = transformTopLevelStmt(state, copyObjectImpl(self.statement.cast()).cast());
             pg_sys::free_parsestate(state);
-            let targets = PgList::<pg_sys::TargetEntry>::from_pg((*query).targetList);
-            let shown = targets.iter_ptr().filter(|&target| !(*target).resjunk);
-            shown.map(|target| Expression((*target).expr.cast())).collect()
+            query
+        }
+    }
+
+    /// Whether it reads a table of Citus's, be it through a view.
+    pub fn reads_distributed_table(&self) -> bool {
+        // SAFETY: rewriting gives a list of queries.
+        citus::is_loaded()
+            && unsafe { items(QueryRewrite(self.query())).iter().any(|&it| citus::is_used_by(it)) }
+    }
+
+    /// The sets that it groups by, each as the places of its columns, counted from 0.
+    pub fn grouping_sets(&self) -> Vec<Vec<usize>> {
+        // SAFETY: the lists are the query's. Expansion gives lists of references to its targets.
+        unsafe {
+            let query = &*self.query();
+            let targets = items::<pg_sys::TargetEntry>(query.targetList);
+            let place = |reference| {
+                let place = targets.iter().position(|&it| (*it).ressortgroupref == reference);
+                place.expect("what is grouped by is a target")
+            };
+            if query.groupingSets.is_null() {
+                let clauses = items::<pg_sys::SortGroupClause>(query.groupClause);
+                return vec![clauses.iter().map(|&it| place((*it).tleSortGroupRef)).collect()];
+            }
+            let sets = items(expand_grouping_sets(query.groupingSets, query.groupDistinct, -1));
+            sets.iter().map(|&set| integers(set).map(|it| place(it as u32)).collect()).collect()
         }
     }
 
@@ -165,6 +201,12 @@ impl Select {
 pub struct Expression(*mut Node);
 
 impl Expression {
+    /// Its type, or the one under that if it is a domain.
+    pub fn base_type(&self) -> pg_sys::Oid {
+        // SAFETY: the node is an expression.
+        unsafe { pg_sys::getBaseType(pg_sys::exprType(self.0)) }
+    }
+
     /// The column's number, if this is just a column.
     pub fn column(&self) -> Option<pg_sys::AttrNumber> {
         // SAFETY: the tag gives the node's type.

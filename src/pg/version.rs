@@ -110,6 +110,24 @@ pub unsafe fn walk_children(
     unsafe { protect(|| expression_tree_walker(node, visit, context)) };
 }
 
+/// Calls `visit` on each expression and subquery of a query, until it returns true.
+///
+/// # Safety
+/// As `query_tree_walker`.
+pub unsafe fn walk_query(query: *mut pg_sys::Query, visit: Walker, context: *mut std::ffi::c_void) {
+    unsafe extern "C-unwind" {
+        #[cfg_attr(not(feature = "pg15"), link_name = "query_tree_walker_impl")]
+        fn query_tree_walker(
+            query: *mut pg_sys::Query,
+            visit: Walker,
+            context: *mut std::ffi::c_void,
+            flags: i32,
+        ) -> bool;
+    }
+    // SAFETY: the caller vouches for the arguments, and the closure owns nothing.
+    unsafe { protect(|| query_tree_walker(query, visit, context, 0)) };
+}
+
 type Walker = unsafe extern "C-unwind" fn(*mut pg_sys::Node, *mut std::ffi::c_void) -> bool;
 
 /// The `SortGroupClause`s to group by. From 16 the planner drops those that can have only one value,

@@ -3,7 +3,7 @@
 use pgrx::pg_sys::Datum;
 use tally_core::sketch::{Precision, Sketch, View};
 
-use super::functions::{count, stored, view};
+use super::functions::{count, from_binary, stored, view};
 use super::precision;
 use crate::key::{KeyType, Reach};
 use crate::pg::aggregate::{self, Serialized, State};
@@ -20,11 +20,14 @@ sql_functions! {
     "approx_bits_trans" => |call| insert_at_precision(call, Reach::Cluster),
     "sketch_build_trans" => |call| insert(call, Reach::Stored, None),
     "sketch_build_bits_trans" => |call| insert_at_precision(call, Reach::Stored),
+    "approx_hash" => |call| hash(call, Reach::Cluster),
+    "sketch_hash" => |call| hash(call, Reach::Stored),
+    "sketch_hash_trans" => insert_hash,
     "sketch_or_trans" => |call| merge(call, Call::nullable(call, 1).map(view)),
     "sketch_build_combine" => combine_at_one_precision,
     "sketch_or_combine" => |call| merge(call, other_state(call)),
     "sketch_serialize" => |call: Call| stored(call.arg::<Group>(0).0),
-    "sketch_deserialize" => aggregate::pass_on,
+    "sketch_deserialize" => deserialize,
     "sketch_build_final" => finish_build,
     "approx_final" => |call: Call| call.nullable::<Group>(0).map_or(0, |group| count(group.0.estimate())),
 }
@@ -38,13 +41,35 @@ fn insert_at_precision(call: Call, reach: Reach) -> Group {
 fn insert(call: Call, reach: Reach, precision: Option<Precision>) -> Group {
     // SAFETY: the transition functions keep nothing else there.
     let key = unsafe { call.site_state(|context| KeyType::of_argument(call, 1, reach, context)) };
-    let group: Group = call.nullable(0).unwrap_or_else(|| start(call, precision));
-    if let Some(precision) = precision {
-        precision::check_unchanged(group.0.precision(), precision);
-    }
+    let group = group_at(call, precision);
     if let Some(value) = call.nullable::<Datum>(1) {
         // SAFETY: the key type is that of this argument.
         group.0.insert(unsafe { key.hash(value) });
+    }
+    group
+}
+
+/// With [`insert_hash`], this is [`insert`] in two steps, for [`distributed`](crate::distributed).
+fn hash(call: Call, reach: Reach) -> u64 {
+    // SAFETY: the function keeps nothing else there, and the key type is that of this argument.
+    unsafe {
+        call.site_state(|context| KeyType::of_argument(call, 0, reach, context)).hash(call.arg(0))
+    }
+}
+
+fn insert_hash(call: Call) -> Group {
+    let group = group_at(call, Some(precision::from_argument(call.nullable(2))));
+    if let Some(hash) = call.nullable(1) {
+        group.0.insert(hash);
+    }
+    group
+}
+
+#[inline(always)]
+fn group_at(call: Call, precision: Option<Precision>) -> Group {
+    let group: Group = call.nullable(0).unwrap_or_else(|| start(call, precision));
+    if let Some(precision) = precision {
+        precision::check_unchanged(group.0.precision(), precision);
     }
     group
 }
@@ -62,6 +87,13 @@ fn merge<'call>(call: Call<'call>, other: Option<View>) -> Option<Group<'call>> 
     let group = group.unwrap_or_else(|| start(call, Some(other.precision())));
     group.0.merge(other);
     Some(group)
+}
+
+fn deserialize(call: Call) -> Serialized {
+    if aggregate::is_state_from_outside(call) {
+        from_binary(call.arg(0));
+    }
+    aggregate::pass_on(call)
 }
 
 fn other_state(call: Call) -> Option<View> {

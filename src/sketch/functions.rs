@@ -57,7 +57,7 @@ fn from_text(call: Call) -> Varlena {
     validated(bytes, state)
 }
 
-fn from_binary(bytes: &[u8]) -> Varlena {
+pub fn from_binary(bytes: &[u8]) -> Varlena {
     validated(bytes, SqlState::ERRCODE_INVALID_BINARY_REPRESENTATION)
 }
 

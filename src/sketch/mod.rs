@@ -6,4 +6,4 @@ mod aggregates;
 mod functions;
 mod precision;
 
-pub use precision::define_settings;
+pub use precision::{define_settings, precision_for_plan};

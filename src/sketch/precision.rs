@@ -1,6 +1,7 @@
 //! Where a sketch's precision comes from: an argument, Hologres's setting or ours.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
 use pgrx::pg_sys::{self, GucSource};
@@ -16,20 +17,26 @@ const NOT_SET: i32 = 0;
 static OURS: GucSetting<i32> = GucSetting::<i32>::new(17);
 static HOLOGRES: GucSetting<i32> = GucSetting::<i32>::new(NOT_SET);
 
+/// Whether a plan of this process may have the default written into it.
+static IS_IN_A_PLAN: AtomicBool = AtomicBool::new(false);
+
 pub fn define_settings() {
-    GucRegistry::define_int_guc(
-        c"tally.approx_precision",
-        c"Sets the default precision of approx_count_distinct and of sketches.",
-        c"A sketch has 2^precision registers of one byte. Two more bits halve its error.",
-        &OURS,
-        Precision::MIN,
-        Precision::MAX,
-        GucContext::Userset,
-        GucFlags::default(),
-    );
-    // SAFETY: both hooks keep the server's conventions. The first one checks the range, so that only
-    // the built-in default can lie outside it.
+    // SAFETY: the hooks keep the server's conventions. `check` checks the range, so that only the
+    // built-in default can lie outside it.
     unsafe {
+        GucRegistry::define_int_guc_with_hooks(
+            c"tally.approx_precision",
+            c"Sets the default precision of approx_count_distinct and of sketches.",
+            c"A sketch has 2^precision registers of one byte. Two more bits halve its error.",
+            &OURS,
+            Precision::MIN,
+            Precision::MAX,
+            GucContext::Userset,
+            GucFlags::default(),
+            None,
+            Some(assign),
+            None,
+        );
         GucRegistry::define_int_guc_with_hooks(
             c"hg_experimental_approx_count_distinct_precision",
             c"Overrides tally.approx_precision once it is set.",
@@ -40,7 +47,7 @@ pub fn define_settings() {
             GucContext::Userset,
             GucFlags::default(),
             Some(check),
-            None,
+            Some(assign),
             Some(show),
         );
     }
@@ -58,8 +65,21 @@ unsafe extern "C-unwind" fn check(
     }
 }
 
+extern "C-unwind" fn assign(_: i32, _: *mut c_void) {
+    if IS_IN_A_PLAN.load(Ordering::Relaxed) {
+        // SAFETY: this only marks plans as stale, as the server does for some settings of its own.
+        boundary::enter(|| unsafe { pg_sys::ResetPlanCache() });
+    }
+}
+
 extern "C-unwind" fn show() -> *const c_char {
     boundary::enter(|| text::terminated(by_default().bits().to_string().as_bytes()).as_ptr())
+}
+
+/// The default, for a plan to keep. Cached plans are made again when it changes.
+pub fn precision_for_plan() -> Precision {
+    IS_IN_A_PLAN.store(true, Ordering::Relaxed);
+    by_default()
 }
 
 pub fn by_default() -> Precision {

@@ -4,6 +4,7 @@
 //! as a byte for its kind and then the set.
 
 mod input;
+mod keyed;
 mod sliding;
 
 use pgrx::pg_sys::Datum;

@@ -4,23 +4,23 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
 
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        major: [15, 16, 17, 18]
     runs-on: ubuntu-latest
-    # Debian 12, whose PostgreSQL is 15. The image has no server, so this also tests the set-up.
     container: rust:1.95-bookworm
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-      - run: rustup component add clippy rustfmt
-      - uses: actions/cache@v4
+      - uses: ./.github/actions/set-up
         with:
-          path: |
-            ~/.cache/pg_tally/tools
-            target
-          key: ${{ runner.arch }}-${{ hashFiles('Cargo.lock', '.github/workflows/test.yml') }}
-      - run: .ci/run
+          major: ${{ matrix.major }}
+      - run: .ci/run ${{ matrix.major }}

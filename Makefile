@@ -1,10 +1,11 @@
 # README.md and CONTRIBUTING.md describe these targets. PG_CONFIG or PG_MAJOR picks the server.
-export PG_CONFIG PG_MAJOR PEERS ACCEPT
+export PG_CONFIG PG_MAJOR PEERS ACCEPT FROM
 
-.PHONY: build install demo psql test lint core regress isolation integration bench dev clean
+.PHONY: build install package demo psql test test-citus test-install test-upgrade
+.PHONY: lint core regress isolation integration bench dev clean
 .NOTPARALLEL:
 
-build install demo clean:
+build install package demo clean:
 	@scripts/$@
 
 psql:
@@ -15,6 +16,12 @@ test:
 
 lint core regress isolation integration:
 	@set -f; scripts/test $@ $(T)
+
+test-citus test-upgrade:
+	@scripts/test $(@:test-%=%) $(T)
+
+test-install:
+	@scripts/$@ $(T)
 
 bench:
 	@scripts/bench $(ARGS)

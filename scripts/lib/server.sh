@@ -116,11 +116,12 @@ remove_clusters() {
     rm -rf "$server/cluster" "$server"/clusters/*
 }
 
-# Starts an empty cluster with pg_tally freshly installed, and stops it when the script ends.
+# start_throwaway_server NAME [peers]: starts an empty cluster with pg_tally freshly installed, and
+# stops it when the script ends.
 start_throwaway_server() {
     use_server "$1"
     remove_clusters
-    install_in_server alias
+    install_in_server "${2:-alias}"
     stop_server_on_exit
     start_server 'fsync = off'
 }

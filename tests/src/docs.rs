@@ -8,6 +8,9 @@ use std::path::PathBuf;
 
 use crate::support::{Database, checkout, input};
 
+/// The one page that needs a cluster of servers, where `make test-citus` runs it.
+pub const CITUS_PAGE: &str = "docs/citus.md";
+
 const END_OF_BLOCK: &str = "-- end of block --";
 
 struct Example {
@@ -38,9 +41,7 @@ fn examples(page: &str) -> Vec<Example> {
 }
 
 /// What psql prints for each example, messages included.
-fn transcripts(examples: &[Example]) -> Vec<String> {
-    let creates_extension = examples.iter().any(|it| it.sql.contains("CREATE EXTENSION pg_tally"));
-    let database = if creates_extension { Database::empty() } else { Database::fresh() };
+fn transcripts(database: &Database, examples: &[Example]) -> Vec<String> {
     let script: String =
         examples.iter().map(|it| format!("{}\n;\n\\echo {END_OF_BLOCK}\n", it.sql)).collect();
 
@@ -70,6 +71,12 @@ fn faults(page: &str) -> Vec<String> {
     if examples.is_empty() {
         return Vec::new();
     }
+    let creates_extension = examples.iter().any(|it| it.sql.contains("CREATE EXTENSION pg_tally"));
+    faults_in(&if creates_extension { Database::empty() } else { Database::fresh() }, page)
+}
+
+pub fn faults_in(database: &Database, page: &str) -> Vec<String> {
+    let examples = examples(page);
     let fault = |(example, printed): (&Example, String)| {
         let is_right = match &example.output {
             Some(shown) => significant_lines(shown) == significant_lines(&printed),
@@ -77,13 +84,14 @@ fn faults(page: &str) -> Vec<String> {
         };
         (!is_right).then(|| format!("{}: this block printed\n{}", example.line, printed.trim_end()))
     };
-    examples.iter().zip(transcripts(&examples)).filter_map(fault).collect()
+    examples.iter().zip(transcripts(database, &examples)).filter_map(fault).collect()
 }
 
 #[test]
 fn sql_in_the_manual_runs_and_prints_what_is_shown() {
     let docs = std::fs::read_dir(checkout().join("docs")).unwrap().map(|it| it.unwrap().path());
     let mut pages: Vec<PathBuf> = docs.filter(|it| it.extension() == Some("md".as_ref())).collect();
+    pages.retain(|page| !page.ends_with(CITUS_PAGE));
     pages.push(checkout().join("README.md"));
 
     let mut report = String::new();

@@ -6,10 +6,14 @@ pub mod support;
 
 mod alias;
 mod bitmap;
+mod citus;
+mod clients;
 mod dictionary;
 mod docs;
+mod every_feature;
 mod publish;
 mod recovery;
+mod remote;
 mod scripts;
 mod sketch;
 mod tagging;

@@ -188,3 +188,35 @@ fn damaged_bytes_are_refused_or_give_a_sound_bitmap() {
         assert!(accepted > 200 && refused > 200, "{accepted} accepted, {refused} refused");
     }
 }
+
+/// Each line is a width, ranges as `first:last:step`, and the bytes that pyroaring 1.2 wrote for
+/// them, where `55*8192` is a byte repeated.
+#[test]
+fn stored_bitmaps_are_written_and_read_as_they_always_were() {
+    let database = Database::fresh();
+    for line in include_str!("../../data/bitmaps_portable.txt").lines() {
+        let [bits, ranges, bytes] = line.split('|').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        let expand = |part: &str| match part.split_once('*') {
+            Some((byte, count)) => byte.repeat(count.parse().unwrap()),
+            None => part.to_owned(),
+        };
+        let bytes = format!("'\\x{}'::bytea", bytes.split(' ').map(expand).collect::<String>());
+        let (prefix, bitmap, element) = match bits {
+            "32" => ("rb", "roaringbitmap", "bit(32)::integer"),
+            _ => ("rb64", "roaringbitmap64", "bigint"),
+        };
+        let members = format!(
+            "ARRAY(SELECT n::{element}
+                   FROM string_to_table('{ranges}', ',') AS range,
+                   CAST(string_to_array(range, ':') AS bigint[]) AS at,
+                   generate_series(at[1], at[2], at[3]) AS n)"
+        );
+        let both_ways = format!(
+            "SELECT {prefix}_build({members})::bytea = {bytes},
+                    {prefix}_to_array({bytes}::{bitmap}) = {members}"
+        );
+        assert_eq!(database.psql(&both_ways), "t|t", "{ranges}");
+    }
+}

@@ -1,6 +1,6 @@
 //! A cluster that belongs to one test, which may configure, restart, crash or replicate it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use postgres::NoTls;
@@ -10,16 +10,43 @@ use super::{Database, checkout, directory_from_scripts, run, unique_name, wait_u
 /// A running cluster. Dropping it stops the server; its log stays until the next run.
 pub struct Cluster {
     dir: PathBuf,
+    /// Another PostgreSQL's programs, to use in place of those on `PATH`.
+    programs: Option<PathBuf>,
 }
 
 impl Cluster {
     /// Creates and starts a cluster. Each setting is a line of postgresql.conf.
     pub fn start(settings: &[&str]) -> Self {
-        let cluster = Self::unused();
-        // The tests kill processes, never the machine, so the kernel's cache is durable enough.
-        run(cluster.script("create").arg("fsync = off").args(settings));
+        Self::start_with(None, settings)
+    }
+
+    /// The same, with the programs in that directory.
+    pub fn start_with(programs: Option<PathBuf>, settings: &[&str]) -> Self {
+        let cluster = Self::create(programs, settings);
         run(&mut cluster.script("start"));
         cluster
+    }
+
+    fn create(programs: Option<PathBuf>, settings: &[&str]) -> Self {
+        let mut cluster = Self::unused();
+        cluster.programs = programs;
+        // pg_upgrade needs both sides to agree on checksums, which are the default only from 18.
+        let mut create = cluster.script("create");
+        create.env("PG_TALLY_CHECKSUMS", "1");
+        // The tests kill processes, never the machine, so the kernel's cache is durable enough.
+        run(create.arg("fsync = off").args(settings));
+        cluster
+    }
+
+    /// Moves the data to a new cluster of the version under test, with pg_upgrade.
+    pub fn upgrade(self, settings: &[&str]) -> Self {
+        let own = || run(Command::new("pg_config").arg("--bindir")).trim_end().into();
+        let (old_programs, new) =
+            (self.programs.clone().unwrap_or_else(own), Self::create(None, settings));
+        run(&mut self.script("stop"));
+        run(new.script("upgrade").arg(&self.dir).arg(old_programs));
+        run(&mut new.script("start"));
+        new
     }
 
     /// Starts a read-only standby that streams from this cluster.
@@ -28,6 +55,11 @@ impl Cluster {
         run(standby.script("standby").arg(&self.dir));
         run(&mut standby.script("start"));
         standby
+    }
+
+    /// The directory of its socket, which is the host that clients name.
+    pub fn host(&self) -> &Path {
+        &self.dir
     }
 
     /// A new database here, with pg_tally.
@@ -75,12 +107,19 @@ impl Cluster {
     }
 
     fn unused() -> Self {
-        Self { dir: directory_from_scripts("PG_TALLY_CLUSTERS").join(unique_name()) }
+        Self {
+            dir: directory_from_scripts("PG_TALLY_CLUSTERS").join(unique_name()),
+            programs: None,
+        }
     }
 
     fn script(&self, action: &str) -> Command {
         let mut command = Command::new(checkout().join("scripts/cluster"));
         command.arg(action).arg(&self.dir);
+        if let Some(programs) = &self.programs {
+            command
+                .env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+        }
         command
     }
 }

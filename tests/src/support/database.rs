@@ -43,6 +43,11 @@ impl Database {
         &self.name
     }
 
+    /// The directory of its server's socket.
+    pub fn host(&self) -> &Path {
+        &self.socket_dir
+    }
+
     /// The superuser's connection settings, for a test that wants to change them.
     pub fn config(&self) -> Config {
         let mut config = Config::new();

@@ -11,6 +11,8 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use postgres::{Client, SimpleQueryMessage};
+
 pub use cluster::Cluster;
 pub use database::Database;
 
@@ -40,6 +42,19 @@ pub fn run(command: &mut Command) -> String {
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{command:?}: {}\n{printed}{errors}", output.status);
     printed
+}
+
+/// The rows that some statements return, with `|` between values, or else the SQLSTATE and message.
+pub fn rows(client: &mut Client, sql: &str) -> Result<Vec<String>, String> {
+    let messages = client.simple_query(sql).map_err(|error| {
+        let error = error.as_db_error().unwrap_or_else(|| panic!("{sql}\n{error:?}"));
+        format!("{} {error}", error.code().code())
+    })?;
+    let line = |message: &SimpleQueryMessage| {
+        let SimpleQueryMessage::Row(row) = message else { return None };
+        Some((0..row.len()).map(|at| row.get(at).unwrap_or("NULL")).collect::<Vec<_>>().join("|"))
+    };
+    Ok(messages.iter().filter_map(line).collect())
 }
 
 /// A file to give a program as its standard input.

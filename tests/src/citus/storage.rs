@@ -1,0 +1,58 @@
+//! What needs a table's own storage refuses a distributed one, and the manual's way works.
+
+use super::Citus;
+use crate::support::{checkout, rows};
+
+#[test]
+#[ignore = "needs Citus"]
+fn features_that_need_local_storage_refuse_and_change_nothing() {
+    let citus = Citus::start();
+    citus.coordinator.psql(
+        "CREATE TABLE parted (day integer, id integer) PARTITION BY LIST (day);
+         CREATE TABLE parted_1 PARTITION OF parted FOR VALUES IN (1);
+         INSERT INTO parted VALUES (1, 1), (1, 2);
+         CALL tally.manage_partitions('parted', 0);
+         CREATE TABLE plain AS TABLE parted;
+         CREATE TABLE here AS TABLE parted;
+         CALL tally.create_dictionary('ids');
+         SELECT tally.encode('ids', 'first'::text);
+         SELECT create_reference_table('ids');",
+    );
+    citus.distribute("parted", "id", 2);
+    citus.distribute("plain", "id", 2);
+
+    let mut client = citus.coordinator.connect();
+    for statement in [
+        "CALL tally.swap_partition('parted', 'here', 1)",
+        "CALL tally.swap_partition('parted_1', 'here', NULL)",
+        "CALL tally.swap_partition('plain', 'here', NULL)",
+        "CALL tally.swap_partition('here', 'plain', NULL)",
+        "CALL tally.undo_swap('parted', 1)",
+        "CALL tally.overwrite_partitions('parted', 'TABLE here')",
+        "CALL hg_insert_overwrite('plain', 'TABLE here')",
+        "CALL tally.manage_partitions('parted')",
+        "SELECT tally.ensure_partition('parted', 2)",
+        "SELECT tally.encode('ids', 'second'::text)",
+        "CALL tally.extend_dictionary('ids', 'SELECT text ''second''')",
+    ] {
+        let error = rows(&mut client, statement).expect_err(statement);
+        let is_clear = error.starts_with("0A000") && error.contains("distributed by Citus");
+        assert!(is_clear && error.contains("HINT"), "{statement}\n{error}");
+    }
+    let counts = ["parted", "plain", "here", "ids"].map(|it| format!("SELECT count(*) FROM {it};"));
+    assert_eq!(citus.coordinator.psql(&counts.concat()), "2\n2\n2\n1");
+
+    let still_works = "CALL tally.maintain();
+        CALL tally.unmanage_partitions('parted');
+        CALL hg_insert_overwrite('here', 'SELECT day, id * 10 FROM parted');
+        SELECT sum(id) FROM here";
+    assert_eq!(citus.coordinator.psql(still_works), "30");
+}
+
+#[test]
+#[ignore = "needs Citus"]
+fn sql_in_the_manual_runs_and_prints_what_is_shown() {
+    let citus = Citus::start();
+    let page = std::fs::read_to_string(checkout().join(crate::docs::CITUS_PAGE)).unwrap();
+    assert_eq!(crate::docs::faults_in(&citus.coordinator, &page).join("\n\n"), "");
+}

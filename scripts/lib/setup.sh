@@ -49,21 +49,25 @@ unpack_server() {
     done
 }
 
+# need_conda_server MAJOR: sets PG_CONFIG to conda-forge's build of that version.
+need_conda_server() {
+    PG_CONFIG=$cache/conda/$1/bin/pg_config
+    [[ ! -x $PG_CONFIG ]] || return 0
+    say "Installing conda-forge's PostgreSQL $1 into $cache/conda/$1"
+    micromamba create --quiet --yes --prefix "$cache/conda/$1" --channel conda-forge "postgresql=$1" >&2
+}
+
 # Sets PG_CONFIG to the user's choice, or to a server of version $PG_MAJOR, or else to any.
 need_server() {
-    local major=${PG_MAJOR:-} conda=$cache/conda/${PG_MAJOR:-}
+    local major=${PG_MAJOR:-}
     if [[ -z $major ]]; then
         find_installed_server || find_server "$unpacked"/usr/lib/postgresql/*/bin/pg_config ||
             unpack_server "${majors[@]}"
     elif [[ " ${majors[*]} " != *" $major "* ]]; then
         die "PG_MAJOR must be one of ${majors[*]}"
-    elif ! find_server {"","$unpacked"}"/usr/lib/postgresql/$major/bin/pg_config" "$conda/bin/pg_config"; then
+    elif ! find_server {"","$unpacked"}"/usr/lib/postgresql/$major/bin/pg_config" "$cache/conda/$major/bin/pg_config"; then
         unpack_server "$major"
-        if [[ -z ${PG_CONFIG:-} ]] && have micromamba; then
-            say "Installing conda-forge's PostgreSQL $major into $conda"
-            micromamba create --quiet --yes --prefix "$conda" --channel conda-forge "postgresql=$major" >&2
-            PG_CONFIG=$conda/bin/pg_config
-        fi
+        [[ -n ${PG_CONFIG:-} ]] || ! have micromamba || need_conda_server "$major"
     fi
     [[ -n ${PG_CONFIG:-} ]] || die "found no PostgreSQL ${major:-${majors[0]} to ${majors[-1]}} to use;" \
         "add the repository described at https://wiki.postgresql.org/wiki/Apt, or pass PG_CONFIG=/path/to/pg_config"
@@ -153,9 +157,9 @@ set_up_build() {
     need_cargo_pgrx
 
     export PGRX_PG_CONFIG_PATH=$PG_CONFIG
-    # Each further version builds apart, so that going back and forth recompiles nothing.
+    # Each further server builds apart, so that going back and forth recompiles nothing.
     export CARGO_TARGET_DIR=$checkout/target
-    ((pg_major == majors[0])) || CARGO_TARGET_DIR+=/pg$pg_major
+    [[ $pg_major == "${majors[0]}" && $PG_CONFIG != "$cache"/conda/* ]] || CARGO_TARGET_DIR+=/pg$pg_major
     features=(--no-default-features --features "pg$pg_major")
     # cargo-pgrx adds a linker flag that only other processors need. With it, cargo and cargo-pgrx
     # would each compile every dependency.

@@ -118,7 +118,7 @@ class Extension:
             connection.execute("CREATE TABLE IF NOT EXISTS built (name text PRIMARY KEY, how text)")
             if record_change(connection, self._extension, self._script_digest):
                 connection.execute(f"DROP EXTENSION IF EXISTS {self._extension} CASCADE")
-                connection.execute(f"CREATE EXTENSION {self._extension}")
+                connection.execute(f"CREATE EXTENSION {self._extension} CASCADE")
                 connection.execute("DELETE FROM built WHERE how LIKE 'with extension %'")
         return connection
 

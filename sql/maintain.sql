@@ -11,6 +11,8 @@ FROM (
     FROM tally.publications
     JOIN pg_catalog.pg_class ON relname = kept_table::name AND relnamespace = 'tally_kept'::regnamespace
     WHERE kept_until <= pg_catalog.clock_timestamp()
+    UNION ALL
+    SELECT 40, 'compact history', target::oid FROM tally.version_stores WHERE is_recording
 ) AS duties (stage, duty, target)
 JOIN pg_catalog.pg_class ON oid = target
 WHERE pg_catalog.pg_has_role(relowner, 'USAGE') AND NOT pg_catalog.pg_is_other_temp_schema(relnamespace);
@@ -25,7 +27,7 @@ COMMENT ON FUNCTION tally.perform_duty(text, regclass) IS
 CREATE FUNCTION tally.forget_dropped_tables() RETURNS void
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_forget_dropped_tables';
 COMMENT ON FUNCTION tally.forget_dropped_tables() IS
-    'the first step of tally.maintain(): remove the properties and log entries of dropped tables';
+    'the first step of tally.maintain(): remove the properties, log entries and history of dropped tables';
 
 -- A procedure that commits can have no SET clause, so every name here is qualified.
 CREATE PROCEDURE tally.maintain() LANGUAGE plpgsql AS $$

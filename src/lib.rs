@@ -14,6 +14,7 @@ mod publish;
 mod sketch;
 mod tagging;
 mod uniq;
+mod versions;
 
 pgrx::pg_module_magic!(name, version);
 
@@ -34,7 +35,12 @@ pgrx::extension_sql_file!(
     requires = ["sketch", "uniq"]
 );
 pgrx::extension_sql_file!("../sql/publish.sql", name = "publish");
-pgrx::extension_sql_file!("../sql/maintain.sql", name = "maintain", requires = ["publish"]);
+pgrx::extension_sql_file!("../sql/versions.sql", name = "versions");
+pgrx::extension_sql_file!(
+    "../sql/maintain.sql",
+    name = "maintain",
+    requires = ["publish", "versions"]
+);
 
 /// Runs once in each process that loads the library.
 #[unsafe(no_mangle)]
@@ -47,5 +53,6 @@ extern "C-unwind" fn _PG_init() {
         tagging::init();
         sketch::define_settings();
         publish::init();
+        versions::init();
     });
 }

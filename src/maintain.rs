@@ -8,11 +8,14 @@ use pgrx::pg_sys::Oid;
 use crate::pg::call::{Call, sql_functions};
 use crate::pg::error::SqlState;
 use crate::pg::{names, relation, role, sql, transaction};
-use crate::publish;
+use crate::{publish, versions};
 
 sql_functions! {
     "perform_duty" => |call: Call| step(&call.arg::<String>(0), call.arg(1)),
-    "forget_dropped_tables" => |_| publish::forget_dropped_tables(),
+    "forget_dropped_tables" => |_| {
+        publish::forget_dropped_tables();
+        versions::forget_dropped_tables();
+    },
 }
 
 /// Takes one step of a duty, and tells whether to take another.
@@ -22,6 +25,10 @@ fn perform(duty: &str, table: Oid) -> bool {
         "retire partitions" => publish::retire_partition(table),
         "drop kept rows" => {
             publish::drop_kept_rows(table);
+            false
+        }
+        "compact history" => {
+            versions::compact(table);
             false
         }
         _ => unreachable!("the view lists no other duty"),

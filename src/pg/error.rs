@@ -107,6 +107,12 @@ impl Caught {
         unsafe { (*self.0).sqlerrcode == state as i32 }
     }
 
+    pub fn with_hint(self, hint: &str) -> Self {
+        // SAFETY: the copy is live and ours to change.
+        unsafe { (*self.0).hint = text::to_server(hint).as_ptr().cast_mut() };
+        self
+    }
+
     /// Lets the error go on, unchanged.
     pub fn raise(self) -> ! {
         // SAFETY: the copy is live, and is of an error.

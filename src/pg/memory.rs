@@ -31,6 +31,12 @@ server_functions! {
     fn repalloc_huge(pointer: *mut c_void, size: usize) -> *mut c_void;
 }
 
+/// `maintenance_work_mem`.
+pub fn maintenance_bytes() -> usize {
+    // SAFETY: this reads a variable on the server's one thread.
+    unsafe { pg_sys::maintenance_work_mem as usize * 1024 }
+}
+
 /// A memory context. Running out of memory in it is an ordinary error.
 #[derive(Clone, Copy)]
 pub struct Context(NonNull<pg_sys::MemoryContextData>);

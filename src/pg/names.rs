@@ -133,6 +133,11 @@ pub fn qualified_type(type_oid: Oid) -> String {
     unsafe { read(pg_sys::format_type_extended(type_oid, -1, flags as u16)) }
 }
 
+/// The SQL for a column's type, with its modifier, under any `search_path`.
+pub fn declared_type(of: super::value::ColumnType) -> String {
+    with_system_path(|| show_type(of.oid, of.modifier))
+}
+
 /// A type's name for a message.
 pub fn show_type(type_oid: Oid, modifier: i32) -> String {
     // SAFETY: as in `qualified_type`.

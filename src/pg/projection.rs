@@ -32,20 +32,41 @@ impl Projection {
         source: impl Fn(&Column) -> Option<&'input Column>,
     ) -> Self {
         let (layout, columns) = (table.layout(), table.columns());
-        // SAFETY: there is one expression for each place in the layout, of that place's type. The
-        // server checks the types of the input when it sees the first row.
+        // SAFETY: a column's conversion and its default are both of its type.
+        unsafe {
+            Self::compile(layout, |index| {
+                let column = columns.iter().find(|column| column.index == index)?;
+                match source(column) {
+                    Some(source) => Some(convert(source, column)),
+                    None => column.is_identity.then(|| {
+                        pg_sys::build_column_default(table.as_raw(), index as i32 + 1).cast()
+                    }),
+                }
+            })
+        }
+    }
+
+    /// Makes rows of just these columns, each from its input column or else NULL.
+    pub fn into_columns(columns: &[(&Column, Option<&Column>)]) -> Self {
+        let named: Vec<_> = columns.iter().map(|(to, _)| (to.name.clone(), to.of)).collect();
+        let value = |index: usize| columns[index].1.map(|from| convert(from, columns[index].0));
+        // SAFETY: a column's conversion is of its type.
+        unsafe { Self::compile(super::spool::layout_of(&named), value) }
+    }
+
+    /// # Safety
+    /// `value` must give an expression of the type at that place in `layout`, or `None` for NULL.
+    unsafe fn compile(
+        layout: pg_sys::TupleDesc,
+        value: impl Fn(usize) -> Option<*mut Expr>,
+    ) -> Self {
+        // SAFETY: there is one expression for each place in the layout. The server checks the types
+        // of the input when it sees the first row.
         unsafe {
             let mut targets = PgList::new();
             for index in 0..(*layout).natts as usize {
-                let column = columns.iter().find(|column| column.index == index);
-                let value: *mut Expr = match column.map(|column| (column, source(column))) {
-                    Some((column, Some(source))) => convert(source, column),
-                    Some((column, None)) if column.is_identity => {
-                        pg_sys::build_column_default(table.as_raw(), index as i32 + 1).cast()
-                    }
-                    _ => pg_sys::makeNullConst(pg_sys::INT4OID, -1, Oid::INVALID).cast(),
-                };
-                let value = pg_sys::expression_planner(value);
+                let null = || pg_sys::makeNullConst(pg_sys::INT4OID, -1, Oid::INVALID).cast();
+                let value = pg_sys::expression_planner(value(index).unwrap_or_else(null));
                 targets.push(pg_sys::makeTargetEntry(value, index as i16 + 1, null_mut(), false));
             }
             let output = pg_sys::MakeSingleTupleTableSlot(layout, &raw const pg_sys::TTSOpsVirtual);

@@ -10,6 +10,13 @@ use super::version;
 
 server_functions! {
     fn find_inheritance_children(parent: Oid, lock: pg_sys::LOCKMODE) -> *mut pg_sys::List;
+    fn find_inheritance_children_extended(
+        parent: Oid,
+        omit_detached: bool,
+        lock: pg_sys::LOCKMODE,
+        any_detached: *mut bool,
+        detached_by: *mut pg_sys::TransactionId,
+    ) -> *mut pg_sys::List;
     fn get_partition_parent(partition: Oid, even_if_detached: bool) -> Oid;
     fn try_relation_open(oid: Oid, lock: pg_sys::LOCKMODE) -> pg_sys::Relation;
 }
@@ -18,6 +25,7 @@ server_functions! {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum TableLock {
     Read = pg_sys::AccessShareLock as isize,
+    Write = pg_sys::RowExclusiveLock as isize,
     /// Keeps out DDL, VACUUM and others who hold this lock, but no reader or writer.
     Maintain = pg_sys::ShareUpdateExclusiveLock as isize,
     BlockWriters = pg_sys::ShareRowExclusiveLock as isize,
@@ -96,6 +104,14 @@ impl Relation {
         self.class().relowner
     }
 
+    pub fn row_type(&self) -> Oid {
+        self.class().reltype
+    }
+
+    pub fn enables_row_security(&self) -> bool {
+        self.class().relrowsecurity
+    }
+
     pub fn columns(&self) -> Vec<Column> {
         // SAFETY: the relation is open.
         unsafe { Column::all_of((*self.0).rd_att) }
@@ -122,6 +138,66 @@ impl Relation {
                 |&oid: &Oid| (*(*Self::open(oid, TableLock::Read).0).rd_index).indisready;
             all.iter_oid().filter(is_ready).collect()
         }
+    }
+
+    /// The places in its table of an index's columns, if it is a btree of all rows on plain columns.
+    #[inline]
+    pub fn plain_btree_columns(&self) -> Option<impl Iterator<Item = usize> + use<'_>> {
+        // SAFETY: an open index has its definition, with a number for each column.
+        unsafe {
+            let definition = (*self.0).rd_index.as_ref()?;
+            let numbers = definition.indkey.values.as_slice(definition.indnatts as usize);
+            let predicate = pg_sys::Anum_pg_index_indpred as i32;
+            let is_plain = (*(*self.0).rd_rel).relam == pg_sys::BTREE_AM_OID
+                && numbers.iter().all(|&number| number > 0)
+                && pg_sys::heap_attisnull((*self.0).rd_indextuple, predicate, std::ptr::null_mut());
+            is_plain.then(|| numbers.iter().map(|&number| number as usize - 1))
+        }
+    }
+
+    /// The columns of the primary key, unless there is none or it is deferrable or temporal.
+    pub fn primary_key(&self) -> Option<Vec<Column>> {
+        // SAFETY: the relation is open.
+        let index = unsafe { version::primary_key_index(self.0) };
+        let index = (index != Oid::INVALID).then(|| Self::open(index, TableLock::Read))?;
+        // SAFETY: an open index has its definition.
+        let count = unsafe { (*(*index.0).rd_index).indnkeyatts } as usize;
+        let columns = self.columns();
+        let column = |place| columns.iter().find(|column| column.index == place).cloned();
+        index.plain_btree_columns()?.take(count).map(column).collect()
+    }
+
+    /// Locks this table's partitions at every level, and lists it and them, parents first.
+    /// `None` while one of them is being detached concurrently.
+    pub fn lock_tree(&self, lock: TableLock) -> Option<Vec<Oid>> {
+        let (mut tree, mut any_detached, mut next) = (vec![self.oid()], false, 0);
+        while let Some(&parent) = tree.get(next) {
+            let (mode, no_id) = (lock as pg_sys::LOCKMODE, std::ptr::null_mut());
+            // SAFETY: the function accepts any OID, and returns a list of them.
+            tree.extend(unsafe {
+                let found = find_inheritance_children_extended(
+                    parent,
+                    true,
+                    mode,
+                    &mut any_detached,
+                    no_id,
+                );
+                pgrx::PgList::<()>::from_pg(found).iter_oid().collect::<Vec<_>>()
+            });
+            next += 1;
+        }
+        (!any_detached).then_some(tree)
+    }
+
+    /// Whether a column's default, or its type's, may differ from row to row.
+    pub fn has_volatile_default(&self, column: &Column) -> bool {
+        // SAFETY: the relation is open, and the default is an expression or null.
+        column.is_identity
+            || unsafe {
+                let default = pg_sys::build_column_default(self.0, column.index as i32 + 1);
+                !default.is_null()
+                    && pg_sys::contain_volatile_functions_after_planning(default.cast())
+            }
     }
 
     pub fn is_partitioned(&self) -> bool {
@@ -281,6 +357,21 @@ impl Relation {
 /// The owner of a relation, or `None` if there is no such relation. This takes no lock.
 pub fn owner_of(relation: Oid) -> Option<Oid> {
     class_of(relation).map(|class| class.relowner)
+}
+
+/// The topmost table that `table` is a partition of, or else itself. This takes no lock.
+pub fn root_of(mut table: Oid) -> Oid {
+    while class_of(table).is_some_and(|class| class.relispartition) {
+        // SAFETY: a partition has a parent.
+        table = unsafe { get_partition_parent(table, true) };
+    }
+    table
+}
+
+/// The relation whose rows are of this type.
+pub fn with_row_type(row_type: Oid) -> Option<Oid> {
+    // SAFETY: the function accepts any OID.
+    Some(unsafe { pg_sys::get_typ_typrelid(row_type) }).filter(|&oid| oid != Oid::INVALID)
 }
 
 /// The table that holds the large values of `table`. This takes no lock.

@@ -2,15 +2,9 @@
 
 use pgrx::pg_sys::{self, ExprDoneCond};
 
-use super::boundary::server_functions;
 use super::call::Call;
 use super::memory::Context;
 use super::value::Value;
-use super::version;
-
-server_functions! {
-    fn tuplestore_putvalues(store: *mut pg_sys::Tuplestorestate, columns: pg_sys::TupleDesc, values: *const pg_sys::Datum, nulls: *const bool);
-}
 
 /// The next row of a set. On the first call, `start` makes the rows' iterator in a context that
 /// lasts until the last row. The iterator's destructor never runs.
@@ -59,14 +53,12 @@ impl<'call> Table<'call> {
     }
 
     pub fn push<const N: usize>(&mut self, row: [Value; N]) {
-        let (store, columns) = (self.0.setResult, self.0.setDesc);
-        // SAFETY: the number and the types of the values are checked, and the store copies them.
-        unsafe {
-            assert_eq!((*columns).natts as usize, N);
-            let values: [_; N] = std::array::from_fn(|index| {
-                row[index].datum(version::attribute(columns, index).atttypid)
-            });
-            tuplestore_putvalues(store, columns, values.as_ptr(), [false; N].as_ptr());
-        }
+        self.push_columns(row.into_iter().enumerate());
+    }
+
+    /// Adds a row, given the place of each column that is not NULL and its value.
+    pub fn push_columns<'value>(&mut self, row: impl Iterator<Item = (usize, Value<'value>)>) {
+        // SAFETY: the store is for rows of this layout.
+        unsafe { super::spool::put_columns(self.0.setResult, self.0.setDesc, row) }
     }
 }

@@ -15,7 +15,7 @@ use super::value::{Row, Value};
 use super::{snapshot, version};
 
 server_functions! {
-    fn index_getnext_slot(
+    pub(super) fn index_getnext_slot(
         scan: pg_sys::IndexScanDesc,
         direction: ScanDirection::Type,
         slot: *mut pg_sys::TupleTableSlot,
@@ -51,9 +51,8 @@ impl<'table> Cursor<'table> {
     /// # Safety
     /// The slot must hold a row.
     unsafe fn is_latest(&self) -> bool {
-        let latest = &raw mut pg_sys::SnapshotSelfData;
         // SAFETY: the caller vouches for the slot.
-        unsafe { pg_sys::table_tuple_satisfies_snapshot(self.table.as_raw(), self.slot, latest) }
+        is_latest(self.table, unsafe { Row::new(self.slot) })
     }
 }
 
@@ -92,6 +91,16 @@ pub fn all_rows(table: &Relation, mut visit: impl FnMut(Row)) {
         visit(row);
         true
     });
+}
+
+/// Whether a row that [`each_row`] shows of `table` is still there as of the latest commit.
+pub fn is_latest(table: &Relation, row: Row) -> bool {
+    let latest = &raw mut pg_sys::SnapshotSelfData;
+    // SAFETY: the slot is checked to hold a row of this table.
+    unsafe {
+        assert_eq!((*row.as_raw()).tts_tableOid, table.oid());
+        pg_sys::table_tuple_satisfies_snapshot(table.as_raw(), row.as_raw(), latest)
+    }
 }
 
 /// A place in a table's storage. The default lies before the first row.

@@ -37,3 +37,12 @@ pub fn set(sequence: &Relation, last: i64) {
     // SAFETY: this is setval(regclass, bigint).
     unsafe { direct_function_call::<i64>(pg_sys::setval_oid, &arguments) };
 }
+
+/// The sequence's next number, whatever the user's rights.
+pub fn draw(sequence: pg_sys::Oid) -> i64 {
+    super::boundary::server_functions! {
+        fn nextval_internal(sequence: pg_sys::Oid, check_rights: bool) -> i64;
+    }
+    // SAFETY: the function raises an error unless this is a sequence.
+    unsafe { nextval_internal(sequence, false) }
+}

@@ -27,6 +27,7 @@ server_functions! {
     ) -> bool;
     fn tuplestore_puttupleslot(store: *mut pg_sys::Tuplestorestate, row: Slot);
     fn tuplestore_gettupleslot(store: *mut pg_sys::Tuplestorestate, forward: bool, copy: bool, row: Slot) -> bool;
+    fn tuplestore_putvalues(store: *mut pg_sys::Tuplestorestate, columns: pg_sys::TupleDesc, values: *const Datum, nulls: *const bool);
     fn tuplesort_performsort(sort: *mut pg_sys::Tuplesortstate);
 }
 
@@ -43,15 +44,7 @@ impl Spool {
     }
 
     pub fn with_columns(named: &[(String, ColumnType)]) -> Self {
-        // SAFETY: each of the descriptor's columns is filled in before use.
-        unsafe {
-            let columns = pg_sys::CreateTemplateTupleDesc(named.len() as i32);
-            for ((name, of), number) in named.iter().zip(1..) {
-                let name = super::text::to_server(name).as_ptr();
-                pg_sys::TupleDescInitEntry(columns, number, name, of.oid, of.modifier, 0);
-            }
-            Self::of_layout(columns)
-        }
+        Self::of_layout(layout_of(named))
     }
 
     /// A spool of rows that are laid out as those of `table`.
@@ -80,6 +73,12 @@ impl Spool {
                 &raw mut is_null,
             );
         }
+    }
+
+    /// Adds a row, given the place of each column that is not NULL and its value.
+    pub fn push_columns<'value>(&mut self, row: impl Iterator<Item = (usize, Value<'value>)>) {
+        // SAFETY: the store is for rows of this layout.
+        unsafe { put_columns(self.store, self.columns, row) }
     }
 
     /// Adds a row of the spool's layout. Large values stay in the table that they came from.
@@ -127,6 +126,39 @@ impl Drop for Spool {
             // SAFETY: the store is live, and not used again.
             unsafe { pg_sys::tuplestore_end(self.store) }
         }
+    }
+}
+
+/// A layout of these columns, in the current memory context.
+pub(super) fn layout_of(named: &[(String, ColumnType)]) -> pg_sys::TupleDesc {
+    // SAFETY: each of the descriptor's columns is filled in before use.
+    unsafe {
+        let columns = pg_sys::CreateTemplateTupleDesc(named.len() as i32);
+        for ((name, of), number) in named.iter().zip(1..) {
+            let name = super::text::to_server(name).as_ptr();
+            pg_sys::TupleDescInitEntry(columns, number, name, of.oid, of.modifier, 0);
+            pg_sys::TupleDescInitEntryCollation(columns, number, of.collation);
+        }
+        columns
+    }
+}
+
+/// # Safety
+/// `store` must be live, and hold rows of layout `columns`.
+pub(super) unsafe fn put_columns<'value>(
+    store: *mut pg_sys::Tuplestorestate,
+    columns: pg_sys::TupleDesc,
+    row: impl Iterator<Item = (usize, Value<'value>)>,
+) {
+    // SAFETY: the places and the types of the values are checked, and the store copies them.
+    unsafe {
+        let count = (*columns).natts as usize;
+        let (mut values, mut nulls) = (vec![Datum::null(); count], vec![true; count]);
+        for (index, value) in row {
+            values[index] = value.datum(version::attribute(columns, index).atttypid);
+            nulls[index] = false;
+        }
+        tuplestore_putvalues(store, columns, values.as_ptr(), nulls.as_ptr());
     }
 }
 
@@ -215,6 +247,17 @@ pub struct TableSorter {
 impl TableSorter {
     /// Sorts as `ORDER BY` would by these columns of `table`, descending where the flag says so.
     pub fn new(table: &Relation, keys: &[(Column, bool)]) -> Self {
+        let keys = keys.iter().map(|(column, descends)| (column.index, *descends, *descends));
+        Self::of_layout(table.layout(), &keys.collect::<Vec<_>>())
+    }
+
+    /// Sorts rows of the `named` columns by those at these places, with NULL as the least value.
+    pub fn with_columns(named: &[(String, ColumnType)], keys: &[(usize, bool)]) -> Self {
+        let keys = keys.iter().map(|&(index, descends)| (index, descends, !descends));
+        Self::of_layout(layout_of(named), &keys.collect::<Vec<_>>())
+    }
+
+    fn of_layout(columns: pg_sys::TupleDesc, keys: &[(usize, bool, bool)]) -> Self {
         assert!(!keys.is_empty());
         let wanted = (pg_sys::TYPECACHE_LT_OPR | pg_sys::TYPECACHE_GT_OPR) as i32;
         let (mut numbers, mut operators, mut collations, mut nulls_first) =
@@ -222,15 +265,14 @@ impl TableSorter {
         // SAFETY: a type cache entry is never freed. Each array has an entry for each key, and the
         // server raises an error for a type without an order.
         unsafe {
-            for (column, is_descending) in keys {
-                let of = table.column_type(column.index);
+            for &(index, is_descending, has_nulls_first) in keys {
+                let of = ColumnType::of(columns, index);
                 let order = &*pg_sys::lookup_type_cache(of.oid, wanted);
-                numbers.push(column.index as i16 + 1);
-                operators.push(if *is_descending { order.gt_opr } else { order.lt_opr });
+                numbers.push(index as i16 + 1);
+                operators.push(if is_descending { order.gt_opr } else { order.lt_opr });
                 collations.push(of.collation);
-                nulls_first.push(*is_descending);
+                nulls_first.push(has_nulls_first);
             }
-            let columns = table.layout();
             let sort = pg_sys::tuplesort_begin_heap(
                 columns,
                 keys.len() as i32,
@@ -262,6 +304,22 @@ impl TableSorter {
             tuplesort_performsort(self.sort);
             let next = |row| tuplesort_gettupleslot(self.sort, true, false, row, null_mut());
             read_rows(self.columns, next, visit);
+        }
+    }
+
+    /// As [`Self::drain`], and also shows the row before each.
+    pub fn drain_pairs(self, mut visit: impl FnMut(Option<Row>, Row)) {
+        // SAFETY: the slot is read only once it holds a copy of a row, in memory of its own.
+        unsafe {
+            let kind = &raw const pg_sys::TTSOpsMinimalTuple;
+            let (slot, mut previous) = (pg_sys::MakeSingleTupleTableSlot(self.columns, kind), None);
+            let copy = (*kind).copyslot.expect("every slot can be copied to");
+            self.drain(|row| {
+                visit(previous, row);
+                super::boundary::protect(|| copy(slot, row.as_raw()));
+                previous = Some(Row::new(slot));
+            });
+            pg_sys::ExecDropSingleTupleTableSlot(slot);
         }
     }
 }

@@ -10,7 +10,7 @@ use pgrx::pg_sys::{self, Oid};
 
 use super::spi::{Access, Spi};
 use super::value::Row;
-use super::{names, settings, snapshot};
+use super::{names, relation, role, settings, snapshot};
 
 /// Shows `visit` the rows of a query on all that has been committed, as the server reads its catalogs.
 pub fn stream(sql: &str, visit: impl FnMut(Row)) {
@@ -34,6 +34,14 @@ pub fn execute(sql: &str) -> Vec<Record> {
     let mut records = Vec::new();
     run(sql, Access::Write, |row| records.push(Record::new(row)));
     records
+}
+
+/// Runs statements as the owner of the extension's tables. The caller answers for the user's right
+/// to them, and they must run no code of the user's.
+pub fn execute_as_extension(sql: &str) -> Vec<Record> {
+    let table = names::find_relation(names::schema("tally"), "publications");
+    let owner = table.and_then(relation::owner_of).expect("the extension has its tables");
+    role::restricted(owner, || execute(sql))
 }
 
 fn run(sql: &str, access: Access, visit: impl FnMut(Row)) {

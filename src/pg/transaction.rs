@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, Oid};
 
 use super::boundary::server_functions;
 use super::error::{Caught, SqlState};
@@ -67,10 +67,58 @@ pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Caught> {
     }
 }
 
+/// The number of the running command within its transaction.
+pub fn command() -> pg_sys::CommandId {
+    // SAFETY: this reads a variable on the server's one thread.
+    unsafe { pg_sys::GetCurrentCommandId(false) }
+}
+
+/// A moment in a transaction that writes. A rollback to a savepoint may undo it.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Mark(pg_sys::TransactionId);
+
+impl Mark {
+    pub fn now() -> Self {
+        // SAFETY: a transaction is running.
+        Self(unsafe { pg_sys::GetCurrentTransactionId() })
+    }
+
+    /// Whether what was done at that moment still stands, in a transaction that has not ended.
+    pub fn stands(self) -> bool {
+        // SAFETY: the function accepts any id.
+        unsafe { pg_sys::TransactionIdIsCurrentTransactionId(self.0) }
+    }
+}
+
+/// Work at the end of each transaction: see [`watch_endings`].
+pub trait Ending {
+    /// Deferred triggers have run. This may write, and may fail the transaction.
+    fn before_commit();
+    fn before_prepare();
+    /// The transaction is over, in whichever way. This must not call the server.
+    fn forget();
+}
+
+pub fn watch_endings<E: Ending>() {
+    use pg_sys::XactEvent::*;
+
+    extern "C-unwind" fn on_event<E: Ending>(event: Type, _: *mut std::ffi::c_void) {
+        super::boundary::enter(|| match event {
+            XACT_EVENT_PRE_COMMIT => E::before_commit(),
+            XACT_EVENT_PRE_PREPARE => E::before_prepare(),
+            XACT_EVENT_COMMIT | XACT_EVENT_ABORT | XACT_EVENT_PREPARE => E::forget(),
+            _ => {}
+        });
+    }
+    // SAFETY: the library is never unloaded, so the callback stays valid.
+    unsafe { pg_sys::RegisterXactCallback(Some(on_event::<E>), std::ptr::null_mut()) }
+}
+
 /// An exclusive lock on an activity in this database. `pg_locks` lists it as an advisory lock.
 #[derive(Clone, Copy)]
 pub enum Lock {
-    AddingDictionaryKeys = 1,
+    AddingDictionaryKeys,
+    NumberingVersion(Oid),
 }
 
 impl Lock {
@@ -92,11 +140,15 @@ impl Lock {
     }
 
     fn tag(self) -> pg_sys::LOCKTAG {
+        let (activity, table) = match self {
+            Self::AddingDictionaryKeys => (1, Oid::INVALID),
+            Self::NumberingVersion(table) => (2, table),
+        };
         pg_sys::LOCKTAG {
             // SAFETY: this reads a variable on the server's one thread.
             locktag_field1: unsafe { pg_sys::MyDatabaseId }.into(),
-            locktag_field2: 0,
-            locktag_field3: self as u32,
+            locktag_field2: table.into(),
+            locktag_field3: activity,
             locktag_field4: Self::CLASS,
             locktag_type: pg_sys::LockTagType::LOCKTAG_ADVISORY as u8,
             locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,

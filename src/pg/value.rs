@@ -101,6 +101,47 @@ impl From<i64> for Value<'_> {
     }
 }
 
+impl From<bool> for Value<'_> {
+    fn from(flag: bool) -> Self {
+        Self { datum: flag.into(), type_oid: pg_sys::BOOLOID, memory: PhantomData }
+    }
+}
+
+/// A `timestamptz`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(pg_sys::TimestampTz);
+
+impl Time {
+    /// What the clock says, not when the transaction began.
+    pub fn now() -> Self {
+        // SAFETY: the function only reads the clock.
+        Self(unsafe { pg_sys::GetCurrentTimestamp() })
+    }
+}
+
+impl From<Time> for Value<'_> {
+    fn from(time: Time) -> Self {
+        Self { datum: time.0.into(), type_oid: pg_sys::TIMESTAMPTZOID, memory: PhantomData }
+    }
+}
+
+impl Value<'_> {
+    pub fn time(self) -> Time {
+        Time(self.datum(pg_sys::TIMESTAMPTZOID).value() as i64)
+    }
+
+    /// A `"char"`.
+    #[inline]
+    pub fn letter(self) -> u8 {
+        self.datum(pg_sys::CHAROID).value() as u8
+    }
+
+    #[inline]
+    pub fn of_letter(letter: u8) -> Self {
+        Self { datum: letter.into(), type_oid: pg_sys::CHAROID, memory: PhantomData }
+    }
+}
+
 /// The declared type of a column.
 #[derive(Clone, Copy, PartialEq)]
 pub struct ColumnType {
@@ -124,6 +165,41 @@ impl ColumnType {
             collation: column.attcollation,
             length: column.attlen,
             by_value: column.attbyval,
+        }
+    }
+
+    /// A type without a modifier, under its own collation.
+    pub fn plain(oid: Oid) -> Self {
+        let (mut length, mut by_value) = (0, false);
+        // SAFETY: both functions accept any OID, and the first raises an error unless it is a type's.
+        let collation = unsafe {
+            pg_sys::get_typlenbyval(oid, &mut length, &mut by_value);
+            pg_sys::get_typcollation(oid)
+        };
+        Self { oid, modifier: -1, collation, length, by_value }
+    }
+
+    /// The type itself, or the one under a domain.
+    pub fn without_domain(mut self) -> Self {
+        // SAFETY: the type exists, and a domain is stored as the type under it is.
+        self.oid = unsafe { pg_sys::getBaseTypeAndTypmod(self.oid, &mut self.modifier) };
+        self
+    }
+
+    /// The type's default `<` and `=`, if it has an order.
+    pub fn operators(self) -> Option<(Oid, Oid)> {
+        let wanted = (pg_sys::TYPECACHE_LT_OPR | pg_sys::TYPECACHE_EQ_OPR) as i32;
+        // SAFETY: a type cache entry is never freed.
+        let entry = unsafe { &*pg_sys::lookup_type_cache(self.oid, wanted) };
+        (entry.lt_opr != Oid::INVALID).then_some((entry.lt_opr, entry.eq_opr))
+    }
+
+    /// Whether both are NULL, or have the same bytes.
+    #[inline]
+    pub fn is_identical(self, a: Option<Value>, b: Option<Value>) -> bool {
+        match a.zip(b) {
+            Some((a, b)) => self.with_bytes(a, |a| self.with_bytes(b, |b| a == b)),
+            None => a.is_none() == b.is_none(),
         }
     }
 
@@ -176,6 +252,12 @@ impl Equality {
             let (operator, collation) = ((*entry).eq_opr, (*entry).typcollation);
             (operator != Oid::INVALID).then(|| Self::new(operator, type_oid, collation))
         }
+    }
+
+    /// The `=` of a column's default order, under its collation.
+    pub fn of_column(of: ColumnType) -> Option<Self> {
+        // SAFETY: the operator is the type's own.
+        of.operators().map(|(_, equal)| unsafe { Self::new(equal, of.oid, of.collation) })
     }
 
     /// # Safety
@@ -233,6 +315,11 @@ impl<'row> Row<'row> {
     pub fn column_count(self) -> usize {
         // SAFETY: a slot that holds a row has a descriptor.
         unsafe { (*(*self.slot).tts_tupleDescriptor).natts as usize }
+    }
+
+    /// The place and the value of each column from `first` on that is not NULL.
+    pub fn present(self, first: usize) -> impl Iterator<Item = (usize, Value<'row>)> {
+        (first..self.column_count()).filter_map(move |index| Some((index, self.get(index)?)))
     }
 
     /// Column `index`, counted from 0, or `None` for NULL.

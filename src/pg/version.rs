@@ -291,3 +291,26 @@ pub unsafe fn make_columns_local(columns: pg_sys::TupleDesc) {
         (column.attislocal, column.attinhcount) = (true, 0);
     }
 }
+
+/// Whether this part of ALTER TABLE is SET EXPRESSION, which 17 added.
+#[cfg_attr(any(feature = "pg15", feature = "pg16"), expect(unused_variables))]
+pub fn sets_expression(part: pg_sys::AlterTableType::Type) -> bool {
+    cfg_select! {
+        any(feature = "pg15", feature = "pg16") => false,
+        _ => part == pg_sys::AlterTableType::AT_SetExpression,
+    }
+}
+
+/// The index of a table's primary key, unless that is deferrable.
+///
+/// # Safety
+/// `table` must be open.
+pub unsafe fn primary_key_index(table: pg_sys::Relation) -> Oid {
+    // SAFETY: the caller vouches for the table.
+    unsafe {
+        cfg_select! {
+            feature = "pg18" => pg_sys::RelationGetPrimaryKeyIndex(table, false),
+            _ => pg_sys::RelationGetPrimaryKeyIndex(table),
+        }
+    }
+}

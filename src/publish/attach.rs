@@ -159,6 +159,7 @@ impl Split {
         for moved in self.moving.iter().flatten().filter(|_| self.is_replicated) {
             by_rows::announce_departure(self.staying.target, moved, &self.key);
         }
+        crate::versions::note_frozen_move(self.staying.target);
         self.staying.exchange();
         self.staying.discard();
     }

@@ -8,10 +8,12 @@ use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::Relation;
 use crate::pg::spi::Spi;
 use crate::pg::{names, role, scan, settings, snapshot, sql};
+use crate::versions;
 
 /// Why a table has to be changed row by row.
 #[derive(Clone, Copy)]
 pub enum Reason {
+    Versioned,
     Replicated,
     Referenced,
     TemporalKey,
@@ -25,7 +27,9 @@ impl Reason {
             let table = Relation::locked(oid);
             table.is_ordinary_table() && !table.is_heap()
         };
-        if is_replicated(tables) {
+        if tables.iter().any(|&table| versions::is_versioned(table)) {
+            Some(Self::Versioned)
+        } else if is_replicated(tables) {
             Some(Self::Replicated)
         } else if tables.iter().any(|&table| !ForeignKey::reaching(table).is_empty()) {
             Some(Self::Referenced)
@@ -38,6 +42,7 @@ impl Reason {
 
     pub fn announce(self, table: &str) {
         let detail = match self {
+            Self::Versioned => "The table keeps versions.",
             Self::Replicated => "Logical replication would not see an exchange of storage.",
             Self::Referenced => "A foreign key refers to the table.",
             Self::TemporalKey => "The table has a foreign key with a PERIOD.",

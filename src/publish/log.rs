@@ -146,9 +146,7 @@ pub fn next_number() -> i64 {
 
 /// Changes the extension's own tables, as their owner. The caller answers for the user's right to it.
 pub fn write(statement: &str) -> Vec<Record> {
-    let log = names::find_relation(names::schema("tally"), "publications");
-    let owner = log.and_then(relation::owner_of).expect("the extension has its tables");
-    role::restricted(owner, || sql::execute(statement))
+    sql::execute_as_extension(statement)
 }
 
 /// An entry for rows that were replaced.

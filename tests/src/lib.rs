@@ -17,3 +17,4 @@ mod remote;
 mod scripts;
 mod sketch;
 mod tagging;
+mod versions;

@@ -65,6 +65,13 @@ pub fn input(text: &str) -> std::fs::File {
     file
 }
 
+/// The seeds that `TALLY_SEEDS` names, or else the usual ones.
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(range) = std::env::var("TALLY_SEEDS") else { return usual };
+    let (first, end) = range.split_once("..").expect("TALLY_SEEDS is like 100..200");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
 /// Polls until `condition` holds, for at most a minute.
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {

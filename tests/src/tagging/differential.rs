@@ -3,8 +3,6 @@
 //! The server compares the results, by each type's own equality. `TALLY_SEEDS=100..200` runs
 //! other seeds than the usual ones.
 
-use std::ops::Range;
-
 use fastrand::Rng;
 use postgres::{Client, SimpleQueryMessage};
 
@@ -27,12 +25,6 @@ const MODES: &[&[&str]] = &[
     &[PARALLEL, LARGE, NO_LEADER],
     &[PARALLEL, TINY, NO_LEADER],
 ];
-
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("TALLY_SEEDS") else { return 0..2 * tables::SEEDS_FOR_ALL_KINDS };
-    let (first, end) = range.split_once("..").expect("TALLY_SEEDS is like 100..200");
-    first.parse().unwrap()..end.parse().unwrap()
-}
 
 /// A connection that says which case it was on when something goes wrong.
 struct Session {
@@ -104,7 +96,7 @@ impl Session {
 fn plain_sql_gives_the_same_rows_and_types_with_the_node() {
     let mut session = Session::new();
     let (mut runs, mut on_node, mut in_parallel, mut spilled) = (0, 0, 0, 0);
-    for seed in seeds() {
+    for seed in crate::support::seeds(0..2 * tables::SEEDS_FOR_ALL_KINDS) {
         let random = &mut Rng::with_seed(seed);
         session.run(&tables::create(seed, random));
         for _ in 0..QUERIES_PER_TABLE {
@@ -147,7 +139,7 @@ fn plain_sql_gives_the_same_rows_and_types_with_the_node() {
 #[test]
 fn cube_tag_numbers_the_plain_querys_cells_in_order() {
     let mut session = Session::new();
-    for seed in seeds() {
+    for seed in crate::support::seeds(0..2 * tables::SEEDS_FOR_ALL_KINDS) {
         let random = &mut Rng::with_seed(seed);
         session.run(&tables::create(seed, random));
         for _ in 0..CUBES_PER_TABLE {

@@ -1,0 +1,105 @@
+//! Crashes, standbys, restores, freezing and prepared transactions.
+
+use postgres::error::SqlState;
+
+use super::{PARTITIONED, PLAIN, State, as_of, newest};
+use crate::support::{Cluster, Database, run};
+
+/// Four versions of a table with an owner, partitions and a dropped column.
+fn fill(database: &Database) -> Vec<State> {
+    database.psql(&format!(
+        "{PARTITIONED};
+         ALTER TABLE t ADD junk text;
+         INSERT INTO t SELECT id, 0, 0 FROM generate_series(1, 50) AS id;
+         CALL tally.keep_versions('t');
+         UPDATE t SET v = 1 WHERE id % 2 = 0;
+         ALTER TABLE t DROP junk, ADD note text DEFAULT 'x', OWNER TO pg_database_owner;
+         TRUNCATE t_low;
+         UPDATE t SET id = id - 30 WHERE id > 45;"
+    ));
+    let all = all_versions(database);
+    assert_eq!(all.iter().map(State::len).collect::<Vec<_>>(), [50, 50, 21, 21]);
+    all
+}
+
+fn all_versions(database: &Database) -> Vec<State> {
+    let mut client = database.connect();
+    (0..=newest(&mut client)).map(|version| as_of(&mut client, version)).collect()
+}
+
+/// Checks that the versions are `expected`, and that the next write adds one.
+fn check_and_go_on(database: &Database, expected: &[State]) {
+    assert_eq!(all_versions(database), expected);
+    database.execute("TRUNCATE t_high; ALTER TABLE t RENAME note TO remark; DELETE FROM t");
+    assert_eq!(all_versions(database), [expected, &[State::new()]].concat());
+}
+
+#[test]
+fn history_survives_a_crash_and_freezing_and_reads_on_a_standby() {
+    let cluster = Cluster::start(&[]);
+    let database = cluster.fresh_database();
+    let expected = fill(&database);
+    let mut doomed = database.connect();
+    doomed.batch_execute("BEGIN; UPDATE t SET v = 9").unwrap();
+    database.execute("CHECKPOINT");
+    cluster.kill_backend(doomed.query_one("SELECT pg_backend_pid()", &[]).unwrap().get(0));
+
+    let standby = cluster.standby();
+    database.execute("VACUUM (FULL, FREEZE)");
+    standby.catch_up_with(&cluster);
+    let copy = standby.database(database.name());
+    assert_eq!(all_versions(&copy), expected);
+    assert_eq!(copy.psql("SELECT count(*) FROM tally.changes(NULL::t, 0, 1)"), "25");
+    check_and_go_on(&database, &expected);
+}
+
+#[test]
+fn history_survives_each_kind_of_restore() {
+    let source = Database::fresh();
+    let expected = fill(&source);
+    let (parallel, script) = (Database::empty(), Database::empty());
+    source.restore_into(&parallel);
+    script.psql(&source.dump());
+    for copy in [parallel, script] {
+        let plan = copy.psql("EXPLAIN SELECT * FROM tally.as_of(NULL::t, 0)");
+        assert!(!plan.contains("Function Scan"), "{plan}");
+        check_and_go_on(&copy, &expected);
+        copy.execute("CREATE TABLE u (id integer PRIMARY KEY); CALL tally.keep_versions('u')");
+    }
+}
+
+#[test]
+fn clean_restore_replaces_a_versioned_table_and_its_history() {
+    let database = Database::fresh();
+    database.execute(&format!(
+        "{PLAIN}; CALL tally.keep_versions('t'); INSERT INTO t VALUES (1, 1, 1)"
+    ));
+    let (expected, dump) =
+        (all_versions(&database), run(database.command("pg_dump").arg("--clean")));
+    database.execute("DELETE FROM t");
+    database.psql(&dump);
+    assert_eq!(all_versions(&database), expected);
+}
+
+#[test]
+fn history_of_format_1_still_opens() {
+    let database = Database::fresh();
+    database.psql(include_str!("../../data/versions_v1.sql"));
+    let expected = [vec![(1, (0, 10)), (2, (0, 20))], vec![(1, (1, 11)), (3, (1, 30))]];
+    assert_eq!(all_versions(&database), expected.map(State::from_iter));
+    database.execute("CALL tally.restore('t', 0)");
+    assert_eq!(database.psql("SELECT sum(v) FROM tally.as_of(NULL::t, 2)"), "30");
+}
+
+#[test]
+fn prepare_is_refused_only_after_a_change_that_stands() {
+    let cluster = Cluster::start(&["max_prepared_transactions = 2"]);
+    let database = cluster.fresh_database();
+    let (expected, mut client) = (fill(&database), database.connect());
+    let error = client.batch_execute("BEGIN; DELETE FROM t; PREPARE TRANSACTION 'a'").unwrap_err();
+    assert_eq!(error.code(), Some(&SqlState::FEATURE_NOT_SUPPORTED));
+    let undone = "BEGIN; SAVEPOINT s; DELETE FROM t; ROLLBACK TO s; PREPARE TRANSACTION 'b'";
+    client.batch_execute(undone).unwrap();
+    client.batch_execute("COMMIT PREPARED 'b'").unwrap();
+    check_and_go_on(&database, &expected);
+}

@@ -1,7 +1,7 @@
 """Upserts and versioned tables, beside the SQL and the extension that users would otherwise use."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench.engines import Extension, Lab
 from bench.model import Case, Query, Rows, Suite, Table, Target
@@ -154,20 +154,26 @@ def writing(lab: Lab, count: int) -> Iterator[Suite]:
 
 
 def reading(lab: Lab, count: int) -> Iterator[Suite]:
-    plain, aged = accounts("accounts", lab.rows), accounts("aged", lab.rows)
+    plain, aged = accounts("original", lab.rows), accounts("aged", lab.rows)
+    # Its history is gone whenever the extension is created afresh.
+    aged = replace(aged, uses_extension=True)
     seeds = range(1, VERSIONS_BACK + 1)
     batches = [changes(f"batch_{seed}", lab.rows, count, seed) for seed in seeds]
     age = "; COMMIT; ".join(upsert("aged", batch.name) for batch in batches)
     state = (keyed("aged", f"CALL tally.keep_versions('aged'); COMMIT; {age}"), "VACUUM aged")
-    aged = Table(aged.name, aged.query)
-    today = Extension(lab, "plain table", "pg_tally")
+    today = Extension(lab, "the table today", "pg_tally")
+    copy = Extension(lab, "a copy made then", "pg_tally")
 
     def case(name: str, sql: str, repeats: int) -> Case:
-        as_of = sql.format("tally.as_of(NULL::aged, 0)")
-        ours = Staged(lab.tally, as_of, (aged, *batches), before=(*state, as_of))
-        plainly = sql.format("accounts")
-        peer = Staged(today, plainly, (plain,), before=(keyed("accounts"), plainly))
-        return Case(name, ours, (peer,), least_repeats=repeats)
+        def query(engine: Extension, source: str) -> Query:
+            text, tables = sql.format(source), (plain, aged, *batches)
+            before = (keyed("original"), *state, text)
+            return Staged(engine, text, tables, same_answer=engine is copy, before=before)
+
+        peers = (query(today, "aged"), query(copy, "original"))
+        return Case(
+            name, query(lab.tally, "tally.as_of(NULL::aged, 0)"), peers, least_repeats=repeats
+        )
 
     cases = [
         case("three aggregates", contents("{}"), 1),

@@ -35,7 +35,11 @@ BEGIN
     END LOOP;
     wrong := differences(0) + differences(2);
     COMMIT;
-    RAISE NOTICE '%: % wrong', type, wrong + differences(1);
+    wrong := wrong + differences(1);
+    CALL tally.restore('t', 1);
+    RAISE NOTICE '%: % wrong', type,
+        wrong + (SELECT count(*) FROM t FULL JOIN (SELECT * FROM copies WHERE version = 1) AS c USING (n, v)
+                 WHERE t.j IS NULL OR c.j IS NULL);
     DROP VIEW source;
     DROP TABLE t, copies;
 END $$;

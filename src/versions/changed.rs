@@ -3,6 +3,8 @@
 //! This never takes more than `maintenance_work_mem`, plus a bit for each stored entry. Where the
 //! keys do not fit, it keeps only their hashes, which still rule out most of a table's rows.
 
+use std::cell::Cell;
+
 use hashbrown::HashTable;
 use tally_core::sketch::hash_bytes;
 use tally_core::{Append, Vec};
@@ -14,6 +16,7 @@ use crate::pg::heap::{Bound, Place, Search, Sight};
 use crate::pg::memory::{self, Context};
 use crate::pg::relation::{Relation, TableLock};
 use crate::pg::scratch::Scratch;
+use crate::pg::snapshot::Epoch;
 use crate::pg::value::{Column, Row, Value};
 
 /// A set of small numbers, which grows to hold them.
@@ -44,6 +47,8 @@ enum Keys {
         bits: Bits,
     },
     Hashed(Hashed),
+    /// Judging entries takes no keys.
+    Unread,
 }
 
 struct Hashed {
@@ -67,7 +72,37 @@ pub struct Changed {
     first_entries: Bits,
 }
 
+/// What a version's scan of the table leaves for its scan of the entries, which comes next.
+struct Handover {
+    point: (Epoch, i32, i64, i64),
+    first_entries: Box<[u64]>,
+}
+
+thread_local! {
+    static HANDOVER: Cell<Option<Handover>> = const { Cell::new(None) };
+}
+
+impl Handover {
+    fn point(point: &Point) -> (Epoch, i32, i64, i64) {
+        (Epoch::now(), point.store.number, point.version, point.own_batch)
+    }
+}
+
 impl Changed {
+    pub fn hand_over(&self, point: &Point) {
+        if !matches!(self.keys, Keys::Hashed(Hashed { exact: None, .. })) {
+            let (point, first_entries) = (Handover::point(point), self.first_entries.0[..].into());
+            HANDOVER.set(Some(Handover { point, first_entries }));
+        }
+    }
+
+    pub fn take_over(point: &Point, context: Context) -> Option<Self> {
+        let handover = HANDOVER.take().filter(|it| it.point == Handover::point(point))?;
+        let mut first_entries = Bits(Vec::new_in(context));
+        first_entries.0.append_slice(&handover.first_entries);
+        Some(Self { keys: Keys::Unread, first_entries })
+    }
+
     /// Reads about `count` entries. `None` if the key's type has no hash.
     pub fn read(point: &Point, count: i64, context: Context) -> Option<Self> {
         let (store, key) = (&point.store, point.store.key());
@@ -110,6 +145,7 @@ impl Changed {
         match &mut self.keys {
             Keys::Dense { lowest, bits } => bits.add(distance(part(0), *lowest)),
             Keys::Hashed(hashed) => hashed.add(part),
+            Keys::Unread => unreachable!("keys are added only while they are read"),
         }
     }
 
@@ -123,7 +159,7 @@ impl Changed {
         match (&mut self.keys, entry) {
             (Keys::Dense { lowest, bits }, None) => Some(!bits.has(distance(part(0), *lowest))),
             (Keys::Hashed(hashed), None) => hashed.has(part).map(|is_changed| !is_changed),
-            (Keys::Hashed(Hashed { exact: None, .. }), Some(_)) => None,
+            (Keys::Hashed(Hashed { exact: None, .. }), Some(_)) | (Keys::Unread, None) => None,
             (_, Some(place)) => Some(self.first_entries.has(place.number())),
         }
     }

@@ -4,7 +4,7 @@
 //! every snapshot sees an unbroken run of versions. Nothing here takes a predicate lock or reads
 //! through the transaction's snapshot, so it adds no serialization failure.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use pgrx::pg_sys::Oid;
 
@@ -33,12 +33,17 @@ struct Pending {
 
 thread_local! {
     static PENDING: RefCell<Vec<Pending>> = const { RefCell::new(Vec::new()) };
+    static IS_NUMBERED: Cell<bool> = const { Cell::new(false) };
 }
 
 #[inline]
 fn with_pending<T>(store: &Store, work: impl FnOnce(&mut Pending) -> T) -> T {
     PENDING.with_borrow_mut(|all| {
         let at = all.iter().position(|it| it.store.rows == store.rows).unwrap_or_else(|| {
+            if IS_NUMBERED.get() {
+                let message = "cannot change a versioned table this late in a commit";
+                Report::new(SqlState::ERRCODE_FEATURE_NOT_SUPPORTED, message).raise();
+            }
             all.push(Pending {
                 store: *store,
                 batch: sequence::draw(store.batches),
@@ -109,11 +114,14 @@ impl Ending for Numbering {
 
     fn forget() {
         PENDING.take();
+        IS_NUMBERED.set(false);
     }
 }
 
 /// Settles what is pending. If any of it stands, shows it to `work` in the order of the tables' OIDs.
 fn with_changes(work: impl FnOnce(&[Change])) {
+    // Another extension's work at commit may come after ours.
+    IS_NUMBERED.set(true);
     let pending = PENDING.take();
     if pending.is_empty() {
         return;

@@ -14,12 +14,14 @@ use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::{Bound, Place, Search, Sight};
 use crate::pg::memory::Context;
 use crate::pg::relation::{Relation, TableLock};
-use crate::pg::value::{ColumnType, Value};
+use crate::pg::value::Value;
 
 /// The arguments are a store, a version, the transaction's own batch, an entry and then the key.
 const FIRST_KEY_ARGUMENT: usize = 4;
 /// About this many entries can be read in the time of one look-up.
 const ENTRIES_PER_LOOKUP: i64 = 20;
+/// A query that has asked about many keys is likely to ask about this many times more.
+const SPECULATION: i64 = 16;
 const FIRST_REVIEW: i64 = 32;
 
 /// A version of a table, as the statement's snapshot sees it.
@@ -82,7 +84,7 @@ impl Filter {
         let (store, mut types) = (Store::open(number), Vec::new_in(context));
         types.extend((FIRST_KEY_ARGUMENT..call.argument_count()).map(|at| call.argument_type(at)));
         let given = types.iter().map(|&of| crate::pg::partitions::base_type(of));
-        if !given.eq(store.key().iter().map(|column| column.of).map(|of: ColumnType| of.oid)) {
+        if !given.eq(store.key().iter().map(|column| column.of.oid)) {
             let message = "the key is not of the table's types";
             Report::new(SqlState::ERRCODE_DATATYPE_MISMATCH, message)
                 .hint("Use tally.as_of.")
@@ -95,19 +97,22 @@ impl Filter {
     #[cold]
     fn look_up(&mut self, key: &[Value], entry: Option<Place>) -> bool {
         self.lookups += 1;
+        let context = *self.types.allocator();
         // Reviewing at each doubling keeps the whole cost within a few times that of the better way.
         if self.changed.is_none() && self.lookups >= FIRST_REVIEW && self.lookups.count_ones() == 1
         {
-            let entries = self.point.later_entries(self.lookups * ENTRIES_PER_LOOKUP * SPECULATION);
-            let context = *self.types.allocator();
-            self.changed = entries.and_then(|count| Changed::read(&self.point, count, context));
+            let read = || {
+                let limit = self.lookups * ENTRIES_PER_LOOKUP * SPECULATION;
+                Changed::read(&self.point, self.point.later_entries(limit)?, context)
+            };
+            self.changed = match entry {
+                None => read().inspect(|changed| changed.hand_over(&self.point)),
+                Some(_) => Changed::take_over(&self.point, context).or_else(read),
+            };
         }
         self.point.first_entry(key) == entry
     }
 }
-
-/// A query that has asked about many keys is likely to ask about many more.
-const SPECULATION: i64 = 8;
 
 #[inline(always)]
 pub fn is_as_of(call: Call) -> bool {

@@ -53,15 +53,15 @@ fn history_by_type(call: Call) -> History {
 }
 
 /// A query for the table as of `version`, which is an expression. The filter stands outside the
-/// union so that the planner can treat the table as it would alone.
+/// union so that the planner can treat the table as it would alone. The version is checked once more
+/// before the entries, in case no row gets as far as the filter.
 pub fn as_of_sql(table: &Relation, store: &Store, version: &str) -> String {
     let (number, columns) = (store.number, list("", &table.columns()));
     let version = format!("(SELECT tally.readable_version({number}, {version}))");
     format!(
         "SELECT {columns} FROM (SELECT {columns}, NULL::pg_catalog.tid AS {ENTRY} FROM {} \
-         UNION ALL SELECT {columns}, {ENTRY} FROM {}) AS as_of \
-         WHERE {version} IS NOT NULL \
-         AND tally.is_as_of({number}, {version}, (SELECT tally.own_batch({number})), {ENTRY}, {})",
+         UNION ALL SELECT {columns}, {ENTRY} FROM {} WHERE {version} IS NOT NULL) AS as_of \
+         WHERE tally.is_as_of({number}, {version}, (SELECT tally.own_batch({number})), {ENTRY}, {})",
         table.qualified_name(),
         store.name("earlier"),
         list("", &store.key())

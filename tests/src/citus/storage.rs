@@ -32,6 +32,8 @@ fn features_that_need_local_storage_refuse_and_change_nothing() {
         "CALL hg_insert_overwrite('plain', 'TABLE here')",
         "CALL tally.manage_partitions('parted')",
         "SELECT tally.ensure_partition('parted', 2)",
+        "CALL tally.keep_versions('ids')",
+        "CALL tally.upsert('ids', 'TABLE ids')",
         "SELECT tally.encode('ids', 'second'::text)",
         "CALL tally.extend_dictionary('ids', 'SELECT text ''second''')",
     ] {

@@ -86,6 +86,7 @@ CALL tally.keep_versions('days');
 SELECT tally.history('days_1');
 CREATE TABLE days_2 PARTITION OF days FOR VALUES IN (2) PARTITION BY HASH (id);
 CREATE TABLE days_2_all PARTITION OF days_2 FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+CREATE TABLE IF NOT EXISTS days_1 PARTITION OF days FOR VALUES IN (1);
 UPDATE days SET day = 2 WHERE id = 2;
 TRUNCATE days_2_all;
 CREATE TABLE days_3 (v text, id integer NOT NULL, day integer NOT NULL);

@@ -57,6 +57,7 @@ SELECT * FROM attempts() WHERE failure <> 'none';
 ALTER TABLE t FORCE ROW LEVEL SECURITY;
 SELECT * FROM tally.changes(NULL::t, 0);
 ALTER TABLE t ADD n integer DEFAULT 1;
+CALL tally.keep_versions('t', '1 year');
 RESET ROLE;
 
 -- The history passes to a new owner.

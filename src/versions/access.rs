@@ -62,6 +62,12 @@ pub fn require_store(table: &Relation) -> i32 {
     Report::new(SqlState::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).hint(hint).raise()
 }
 
+pub fn require_recording(table: &Relation, number: i32, is_recording: bool) {
+    if !is_recording || store::number_of(table) != Some(number) {
+        store::damaged("A trigger that recorded it was dropped.");
+    }
+}
+
 /// Locks the partitions of a table that is locked already, and lists it and them.
 pub fn lock_tree(table: &Relation, lock: TableLock) -> Vec<Oid> {
     table.lock_tree(lock).unwrap_or_else(|| {
@@ -88,9 +94,8 @@ impl History {
         let Registration { is_recording, is_latest, .. } = registration(number);
         if !is_latest {
             too_old("TRUNCATE or DDL has changed the table since this snapshot was taken.");
-        } else if !is_recording || store::number_of(&table) != Some(number) {
-            store::damaged("A trigger that recorded it was dropped.");
         }
+        require_recording(&table, number, is_recording);
         let store = Store::open(number);
         let log = Log::open(&store, Sight::Statement);
         let history = Self { table, store, oldest: log.oldest(), newest: log.newest() };

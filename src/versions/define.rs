@@ -4,7 +4,7 @@ use pgrx::pg_sys::Oid;
 
 use super::queries::{self, ENTRY};
 use super::store::{self, BATCH, FORMAT, KIND, SCHEMA, STEP, Store, list};
-use super::{access, follow, log};
+use super::{access, follow, log, mirror};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::Writer;
 use crate::pg::relation::{self, Relation, TableLock};
@@ -41,8 +41,8 @@ pub fn keep(table: Oid, retention: &str) {
         Report::new(SqlState::ERRCODE_INVALID_PARAMETER_VALUE, message).raise();
     }
     let (table, tree) = claim(table, TableLock::BlockWriters);
-    if let Some((number, _)) = registered(table.oid()) {
-        crate::pg::snapshot::with_latest(|| access::History::numbered(number));
+    if let Some((number, is_recording)) = registered(table.oid()) {
+        access::require_recording(&table, number, is_recording);
         sql::execute_as_extension(&format!(
             "UPDATE tally.version_stores SET retention = {retention}
              WHERE store = {number} AND retention::text <> {retention}::text"
@@ -68,7 +68,7 @@ pub fn keep(table: Oid, retention: &str) {
         drop(table);
         sql::execute_as_extension(&triggers);
         add_truncate_triggers(&store, &tree);
-        follow::mirror_table(&Relation::locked(oid), &store);
+        mirror::ownership_of(&Relation::locked(oid), &store);
     });
 }
 

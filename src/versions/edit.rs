@@ -93,7 +93,8 @@ fn undo(history: &History, differences: &Spool, [to_insert, to_update, to_delete
                           WHERE {is_found} AND ({} OR {is_replaced}) RETURNING 1),
               updated AS ({update}),
               inserted AS (INSERT INTO {name} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM tally_differences AS d
-                           WHERE (SELECT pg_catalog.count(*) FROM (TABLE deleted UNION ALL SELECT 1 FROM updated) AS both_) IS NOT NULL
+                           WHERE (SELECT pg_catalog.count(*) FROM deleted) IS NOT NULL
+                             AND (SELECT pg_catalog.count(*) FROM updated) IS NOT NULL
                              AND ({} OR {is_replaced}) RETURNING 1)
          SELECT (SELECT pg_catalog.count(*) FROM inserted), (SELECT pg_catalog.count(*) FROM updated),
                 (SELECT pg_catalog.count(*) FROM deleted)",
@@ -174,10 +175,9 @@ pub fn erase(table: Oid, condition: &str) {
         }
         role::restricted(table.owner(), || delete(&store.name("rows")));
         commit::note_erased(store, deleted as i64);
+        let (name, past) = (table.name(), keys.count() - deleted as i64);
         tell(format!(
-            "erased {} keys from \"{}\" and its history, {deleted} of them current",
-            keys.count(),
-            table.name()
+            "erased keys from \"{name}\" and its history: {deleted} current, {past} past"
         ));
     });
 }

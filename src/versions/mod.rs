@@ -7,7 +7,7 @@
 //! 3. Version `n` of a key is its first entry after `n`, or else its row in the table. That is the
 //!    [`filter`] behind the [`queries`], which first pass the checks of [`access`].
 //!
-//! Event triggers [`follow`] DDL, so the store always has the table's columns.
+//! Event triggers [`follow`] DDL, and have the store [`mirror`] the table's columns.
 
 mod access;
 mod changed;
@@ -17,6 +17,7 @@ mod edit;
 mod filter;
 mod follow;
 mod log;
+mod mirror;
 mod queries;
 mod record;
 mod store;

@@ -16,6 +16,7 @@ macro_rules! vectorized {
 
 mod append;
 pub mod bitmap;
+pub mod cube;
 mod host;
 pub mod periods;
 pub mod properties;

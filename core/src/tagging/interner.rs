@@ -10,7 +10,7 @@ use crate::{Host, Vec, prefetch};
 const VACANT: u32 = u32::MAX;
 const FIRST_SLOTS: usize = 32;
 
-pub(super) struct Interner<H: Host> {
+pub struct Interner<H: Host> {
     /// Open addressing, with numbers of entries.
     slots: Vec<u32, H>,
     entries: Vec<StoredKey, H>,
@@ -24,6 +24,7 @@ impl<H: Host> Interner<H> {
     }
 
     #[inline(always)]
+    #[expect(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -82,7 +83,7 @@ impl<H: Host> Interner<H> {
 
     /// Interns many keys, whose cache misses then overlap.
     #[inline(never)]
-    pub fn intern_all(&mut self, keys: &[StoredKey], long_keys: &[u8], numbers: &mut [u32]) {
+    pub(super) fn intern_all(&mut self, keys: &[StoredKey], long_keys: &[u8], numbers: &mut [u32]) {
         let (slots, entries) = (self.slots.as_slice(), self.entries.as_slice());
         for (number, key) in numbers.iter_mut().zip(keys) {
             *number = slots[key.hash() as usize & (slots.len() - 1)];

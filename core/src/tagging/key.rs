@@ -69,6 +69,9 @@ pub(super) fn mix(left: u64, right: u64) -> u64 {
 }
 
 impl<'a> Key<'a> {
+    /// How many bytes must follow a written key for it to be read.
+    pub const PADDING: usize = SHORT;
+
     pub const NULL: Self = Self { words: [0; 2], length: NULL_LENGTH, long: &[] };
 
     /// What precedes the value in the bytes of an [opaque](Self::opaque) key: its hash, and enough
@@ -181,6 +184,12 @@ impl<'a> Key<'a> {
         room[9..].write_copy_of_slice(&self.words[1].to_le_bytes());
         // SAFETY: a short key ends within the bytes that were just written.
         unsafe { out.set_len(end) }
+    }
+
+    /// Takes what [`Self::write`] wrote off `input`, which must go on for [`Self::PADDING`] bytes.
+    #[inline(always)]
+    pub fn take(input: &mut &'a [u8]) -> Self {
+        Self::read(input, false).0
     }
 
     /// Takes what [`Self::write_tagged`] wrote off `input`, which must go on for [`SHORT`] bytes

@@ -29,6 +29,7 @@ mod tuples;
 
 pub use collector::Collector;
 pub use cube::Cube;
+pub use interner::Interner;
 pub use job::{Counts, Job, PublishedJob};
 pub use key::Key;
 pub use rows::Rows;
@@ -41,7 +42,8 @@ pub type Mask = u64;
 /// The most dimensions, and the most measures, that a query may have.
 pub const COLUMNS_MAX: usize = Mask::BITS as usize;
 
-fn members(mut mask: Mask) -> impl Iterator<Item = usize> + Clone {
+/// The numbers in a set, ascending.
+pub fn members(mut mask: Mask) -> impl Iterator<Item = usize> + Clone {
     std::iter::from_fn(move || {
         let member = (mask != 0).then(|| mask.trailing_zeros() as usize);
         mask &= mask.wrapping_sub(1);
@@ -49,7 +51,7 @@ fn members(mut mask: Mask) -> impl Iterator<Item = usize> + Clone {
     })
 }
 
-fn has(mask: Mask, member: usize) -> bool {
+pub fn has(mask: Mask, member: usize) -> bool {
     mask >> member & 1 != 0
 }
 
@@ -139,11 +141,11 @@ pub struct Resources<'a, H> {
     pub states: &'a mut dyn States,
 }
 
-fn bytes_of<T, H: crate::Host>(vector: &crate::Vec<T, H>) -> usize {
+pub(crate) fn bytes_of<T, H: crate::Host>(vector: &crate::Vec<T, H>) -> usize {
     vector.capacity() * size_of::<T>()
 }
 
-fn filled<T: Clone, H: crate::Host>(value: T, length: usize, host: H) -> crate::Vec<T, H> {
+pub(crate) fn filled<T: Clone, H: crate::Host>(value: T, length: usize, host: H) -> crate::Vec<T, H> {
     let mut vector = crate::Vec::with_capacity_in(length, host);
     vector.resize(length, value);
     vector

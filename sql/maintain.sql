@@ -13,6 +13,8 @@ FROM (
     WHERE kept_until <= pg_catalog.clock_timestamp()
     UNION ALL
     SELECT 40, 'compact history', target::oid FROM tally.version_stores WHERE is_recording
+    UNION ALL
+    SELECT 50, 'refresh cube', cube::oid FROM tally.cube_definitions
 ) AS duties (stage, duty, target)
 JOIN pg_catalog.pg_class ON oid = target
 WHERE pg_catalog.pg_has_role(relowner, 'USAGE') AND NOT pg_catalog.pg_is_other_temp_schema(relnamespace);

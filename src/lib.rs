@@ -4,6 +4,7 @@
 //! `pg`, the safe face of the server, and `tally_core`, the algorithms.
 
 mod bitmap;
+mod cube;
 mod cube_tag;
 mod dictionary;
 mod distributed;
@@ -34,12 +35,13 @@ pgrx::extension_sql_file!(
     name = "distributed",
     requires = ["sketch", "uniq"]
 );
+pgrx::extension_sql_file!("../sql/cube.sql", name = "cube", requires = ["sketch"]);
 pgrx::extension_sql_file!("../sql/publish.sql", name = "publish");
 pgrx::extension_sql_file!("../sql/versions.sql", name = "versions");
 pgrx::extension_sql_file!(
     "../sql/maintain.sql",
     name = "maintain",
-    requires = ["publish", "versions"]
+    requires = ["publish", "versions", "cube"]
 );
 
 /// Runs once in each process that loads the library.
@@ -54,5 +56,6 @@ extern "C-unwind" fn _PG_init() {
         sketch::define_settings();
         publish::init();
         versions::init();
+        cube::init();
     });
 }

@@ -8,13 +8,14 @@ use pgrx::pg_sys::Oid;
 use crate::pg::call::{Call, sql_functions};
 use crate::pg::error::SqlState;
 use crate::pg::{names, relation, role, sql, transaction};
-use crate::{publish, versions};
+use crate::{cube, publish, versions};
 
 sql_functions! {
     "perform_duty" => |call: Call| step(&call.arg::<String>(0), call.arg(1)),
     "forget_dropped_tables" => |_| {
         publish::forget_dropped_tables();
         versions::forget_dropped_tables();
+        cube::forget_dropped();
     },
 }
 
@@ -29,6 +30,10 @@ fn perform(duty: &str, table: Oid) -> bool {
         }
         "compact history" => {
             versions::compact(table);
+            false
+        }
+        "refresh cube" => {
+            cube::refresh_if_idle(table);
             false
         }
         _ => unreachable!("the view lists no other duty"),

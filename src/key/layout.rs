@@ -87,6 +87,7 @@ impl Layout {
         let buffer = &mut buffer.0;
         let header = if self.length == -1 { varlena::HEADER } else { 0 };
         buffer.clear();
+        buffer.reserve(header + bytes.len() + 1);
         buffer.resize(header, 0);
         buffer.append_slice(bytes);
         buffer.push(0);
@@ -96,6 +97,12 @@ impl Layout {
             unsafe { pgrx::set_varsize_4b(buffer.as_mut_ptr().cast(), size) };
         }
         Datum::from(buffer.as_mut_ptr())
+    }
+
+    /// The value of an image as bytes, in memory of its own.
+    #[inline]
+    pub fn copy_of_bytes(self, bytes: &[u8], context: Context) -> Datum {
+        self.datum_of_bytes(bytes, &mut std::mem::ManuallyDrop::new(DatumBuffer::new(context)))
     }
 
     /// The same for an image [as bytes](Image::with_bytes).

@@ -193,16 +193,17 @@ impl Argument<'_> for String {
 /// `text[]`, of any dimensions.
 impl Argument<'_> for Vec<Option<String>> {
     unsafe fn from_datum(datum: Datum) -> Self {
-        let (mut values, mut nulls, mut count) = (std::ptr::null_mut(), std::ptr::null_mut(), 0);
-        let (of, alignment) = (pg_sys::TEXTOID, pg_sys::TYPALIGN_INT as _);
-        // SAFETY: the caller vouches for the type. The server gives `count` values and flags.
+        // SAFETY: the caller vouches for the type.
         unsafe {
-            let array = pg_sys::pg_detoast_datum(datum.cast_mut_ptr()).cast();
-            let (to, flags) = (&mut values, &mut nulls);
-            pg_sys::deconstruct_array(array, of, -1, false, alignment, to, flags, &mut count);
-            let element = |at| (!*nulls.add(at)).then(|| String::from_datum(*values.add(at)));
-            (0..count as usize).map(element).collect()
+            let elements = super::value::elements(datum, pg_sys::TEXTOID).into_iter();
+            elements.map(|element| element.map(|text| String::from_datum(text))).collect()
         }
+    }
+}
+
+impl Outcome for String {
+    fn into_datum(self) -> Option<Datum> {
+        Some(Value::text(&self).datum(pg_sys::TEXTOID))
     }
 }
 

@@ -85,6 +85,17 @@ pub unsafe fn store_virtual(slot: *mut TupleTableSlot) {
 }
 
 /// # Safety
+/// `slot` must be virtual, and have that column.
+#[inline(always)]
+pub unsafe fn set(slot: *mut TupleTableSlot, column: usize, value: Option<Datum>) {
+    // SAFETY: the caller vouches for the place.
+    unsafe {
+        *(*slot).tts_values.add(column) = value.unwrap_or(Datum::null());
+        *(*slot).tts_isnull.add(column) = value.is_none();
+    }
+}
+
+/// # Safety
 /// `slot` must be live.
 #[inline]
 pub unsafe fn clear(slot: *mut TupleTableSlot) {

@@ -68,6 +68,36 @@ impl Context {
         allocator_api2::boxed::Box::leak(allocator_api2::boxed::Box::new_in(value, self))
     }
 
+    /// As [`Self::keep`], but the destructor runs just before the context is reset or deleted. That
+    /// may be after an error, so it must do no more than free memory.
+    pub fn keep_until_reset<'context, T>(self, value: T) -> &'context mut T {
+        unsafe extern "C-unwind" fn destroy<T>(value: *mut c_void) {
+            // SAFETY: the server passes back the value, once, while its memory is still there.
+            unsafe { value.cast::<T>().drop_in_place() }
+        }
+        let callback = self.keep(pg_sys::MemoryContextCallback::default());
+        let value = self.keep(value);
+        callback.func = Some(destroy::<T>);
+        callback.arg = std::ptr::from_mut(value).cast();
+        // SAFETY: the callback lives in the context that it is for.
+        unsafe { pg_sys::MemoryContextRegisterResetCallback(self.as_raw(), callback) };
+        value
+    }
+
+    /// A new context that ends with this one, if not before.
+    pub fn child(self) -> Self {
+        // SAFETY: the sizes are the server's defaults.
+        unsafe {
+            Self::from_raw(pg_sys::AllocSetContextCreateInternal(
+                self.as_raw(),
+                c"pg_tally scratch".as_ptr(),
+                pg_sys::ALLOCSET_DEFAULT_MINSIZE as usize,
+                pg_sys::ALLOCSET_DEFAULT_INITSIZE as usize,
+                pg_sys::ALLOCSET_DEFAULT_MAXSIZE as usize,
+            ))
+        }
+    }
+
     /// Runs `work` with this as the current context.
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         // SAFETY: both contexts are live. After an error the server picks its own context.

@@ -125,6 +125,19 @@ pub fn parse_table_name(typed: &str) -> String {
     }
 }
 
+/// The SQL for a new relation's name as a user typed it, with the schema that CREATE would pick.
+/// `None` if that is the temporary one.
+pub fn parse_new_name(typed: &str) -> Option<String> {
+    // SAFETY: the server's parser returns a list of names, and the schema that is picked exists.
+    unsafe {
+        let typed = pg_sys::cstring_to_text(text::to_server(typed).as_ptr());
+        let name = pg_sys::makeRangeVarFromNameList(pg_sys::textToQualifiedNameList(typed));
+        let schema = pg_sys::RangeVarGetCreationNamespace(name);
+        let parts = [read(pg_sys::get_namespace_name(schema)), read((*name).relname)];
+        (!pg_sys::isAnyTempNamespace(schema)).then(|| parts.map(|part| quote(&part)).join("."))
+    }
+}
+
 /// The SQL for a type, without a modifier.
 pub fn qualified_type(type_oid: Oid) -> String {
     // With no modifier given, bpchar would be written `character`, which means `character(1)`.
@@ -136,6 +149,12 @@ pub fn qualified_type(type_oid: Oid) -> String {
 /// The SQL for a column's type, with its modifier, under any `search_path`.
 pub fn declared_type(of: super::value::ColumnType) -> String {
     with_system_path(|| show_type(of.oid, of.modifier))
+}
+
+/// The name of a table's column.
+pub fn column(table: Oid, number: pg_sys::AttrNumber) -> String {
+    // SAFETY: the function returns a C string, or raises an error.
+    unsafe { read(pg_sys::get_attname(table, number, false)) }
 }
 
 /// A type's name for a message.
@@ -168,7 +187,7 @@ pub fn with_system_path<T>(work: impl FnOnce() -> T) -> T {
 
 /// # Safety
 /// `name` must be a C string in the database's encoding.
-pub(super) unsafe fn read(name: *const c_char) -> String {
+pub unsafe fn read(name: *const c_char) -> String {
     // SAFETY: the caller vouches for it.
     text::from_server(unsafe { CStr::from_ptr(name) }.to_bytes())
 }

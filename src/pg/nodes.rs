@@ -24,17 +24,34 @@ tagged! {
     Aggref = T_Aggref,
     CaseExpr = T_CaseExpr,
     CaseWhen = T_CaseWhen,
+    CoalesceExpr = T_CoalesceExpr,
+    CoerceToDomainValue = T_CoerceToDomainValue,
     ColumnRef = T_ColumnRef,
     Const = T_Const,
     CustomPath = T_CustomPath,
     CustomScan = T_CustomScan,
+    FromExpr = T_FromExpr,
     FuncExpr = T_FuncExpr,
     GroupingFunc = T_GroupingFunc,
+    JoinExpr = T_JoinExpr,
+    MinMaxExpr = T_MinMaxExpr,
+    NullTest = T_NullTest,
+    OpExpr = T_OpExpr,
+    Param = T_Param,
     PlaceHolderVar = T_PlaceHolderVar,
+    PlannerGlobal = T_PlannerGlobal,
+    PlannerInfo = T_PlannerInfo,
     Query = T_Query,
+    RangeTblEntry = T_RangeTblEntry,
+    RangeTblFunction = T_RangeTblFunction,
+    RangeTblRef = T_RangeTblRef,
+    ResTarget = T_ResTarget,
     RowExpr = T_RowExpr,
+    SelectStmt = T_SelectStmt,
     SeqScan = T_SeqScan,
+    SortGroupClause = T_SortGroupClause,
     String = T_String,
+    SubLink = T_SubLink,
     SupportRequestSimplify = T_SupportRequestSimplify,
     TypeCast = T_TypeCast,
     Var = T_Var,
@@ -144,6 +161,12 @@ pub unsafe fn walk_statement(query: *mut pg_sys::Query, mut visit: &mut dyn FnMu
     // SAFETY: the caller vouches for the query, and the closure outlives the walk.
     unsafe {
         pg_sys::check_stack_depth();
-        super::version::walk_query(query, step, (&raw mut visit).cast());
+        super::version::walk_query(query, step, (&raw mut visit).cast(), 0);
     }
 }
+
+/// A table of callbacks, as a static.
+pub struct Methods<T>(pub T);
+
+// SAFETY: a table holds only functions and a constant string, and is never changed.
+unsafe impl<T> Sync for Methods<T> {}

@@ -33,6 +33,54 @@ pub fn parse_name(typed: &str) -> String {
     }
 }
 
+/// One expression as a user typed it, over the columns of `table`, which is entry 1.
+pub fn expression_over(table: &super::relation::Relation, typed: &str) -> super::tree::Expr {
+    use super::error::{Report, SqlState};
+    server_functions! {
+        fn transformExpr(state: *mut pg_sys::ParseState, raw: *mut Node, kind: pg_sys::ParseExprKind::Type) -> *mut Node;
+        fn assign_expr_collations(state: *mut pg_sys::ParseState, expression: *mut Node);
+    }
+    let sql = text::to_server(typed).as_ptr();
+    // SAFETY: in this mode the parser returns one SELECT, whose list holds result targets.
+    unsafe {
+        let parsed = super::nodes::items::<pg_sys::RawStmt>(raw_parser(
+            sql,
+            pg_sys::RawParseMode::RAW_PARSE_PLPGSQL_EXPR,
+        ));
+        let select = &*(*parsed[0]).stmt.cast::<pg_sys::SelectStmt>();
+        let bare = super::nodes::make::<pg_sys::SelectStmt>(|bare| {
+            (bare.targetList, bare.limitOption) = (select.targetList, select.limitOption)
+        });
+        let (&[target], true) = (
+            super::nodes::items::<pg_sys::ResTarget>(select.targetList),
+            equal(bare.cast(), std::ptr::from_ref(select).cast()),
+        ) else {
+            Report::new(
+                SqlState::ERRCODE_SYNTAX_ERROR,
+                format!("\"{typed}\" is not one expression"),
+            )
+            .hint("Give each as an element of its own, as in ARRAY['a', 'b'].")
+            .raise()
+        };
+        let state = pg_sys::make_parsestate(null_mut());
+        (*state).p_sourcetext = sql;
+        let lock = super::relation::TableLock::Read as _;
+        let entry = pg_sys::addRangeTableEntryForRelation(
+            state,
+            table.as_raw(),
+            lock,
+            null_mut(),
+            true,
+            true,
+        );
+        pg_sys::addNSItemToQuery(state, entry, false, true, true);
+        let expression =
+            transformExpr(state, (*target).val, pg_sys::ParseExprKind::EXPR_KIND_SELECT_TARGET);
+        assign_expr_collations(state, expression);
+        super::tree::Expr::new(expression)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Clause {
     Where,

@@ -5,6 +5,7 @@ use pgrx::pg_sys::{self, Oid};
 use super::boundary::server_functions;
 use super::error::{Report, SqlState};
 use super::names;
+use super::tree::Expr;
 use super::value::{Column, ColumnType};
 use super::version;
 
@@ -241,8 +242,7 @@ impl Relation {
 
     /// The name of the column with this number, which may be a system column's.
     pub fn column_name(&self, number: pg_sys::AttrNumber) -> String {
-        // SAFETY: the function returns a C string, or raises an error.
-        unsafe { names::read(pg_sys::get_attname(self.oid(), number, false)) }
+        names::column(self.oid(), number)
     }
 
     pub fn column_type(&self, index: usize) -> ColumnType {
@@ -252,6 +252,53 @@ impl Relation {
 
     pub fn is_ordinary_table(&self) -> bool {
         self.class().relkind as u8 == pg_sys::RELKIND_RELATION
+    }
+
+    /// Whether it is neither unlogged nor temporary.
+    pub fn is_permanent(&self) -> bool {
+        self.class().relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT
+    }
+
+    /// The tablespace and the number of the file that holds its rows.
+    pub fn storage(&self) -> (u32, u32) {
+        (self.class().reltablespace.into(), self.class().relfilenode.into())
+    }
+
+    /// The size of its rows on disk, with their large values.
+    pub fn stored_bytes(&self) -> u64 {
+        let toast =
+            toast_of(self.oid()).map_or(0, |toast| Self::open(toast, TableLock::Read).blocks());
+        let own = if self.is_ordinary_table() { self.blocks() } else { 0 };
+        (u64::from(own) + u64::from(toast)) * u64::from(pg_sys::BLCKSZ)
+    }
+
+    /// A copy of the query, if this is a view.
+    pub fn view_query(&self) -> Option<Expr> {
+        // SAFETY: the relation is open, and a view has a query.
+        (self.class().relkind as u8 == pg_sys::RELKIND_VIEW)
+            .then(|| unsafe { Expr::new(pg_sys::get_view_query(self.0)) }.copy())
+    }
+
+    /// The WHEN conditions of the `wanted` triggers, if any trigger fires after a row is inserted.
+    pub fn trigger_conditions(
+        &self,
+        mut wanted: impl FnMut(&pg_sys::Trigger) -> bool,
+    ) -> Vec<Expr> {
+        // SAFETY: the relation is open. Its triggers are copied before anything can rebuild them.
+        unsafe {
+            let Some(all) = (*self.0)
+                .trigdesc
+                .as_mut()
+                .filter(|it| it.trig_insert_after_row)
+                .and_then(|it| pg_sys::CopyTriggerDesc(it).as_ref())
+            else {
+                return Vec::new();
+            };
+            let all = std::slice::from_raw_parts(all.triggers, all.numtriggers as usize).iter();
+            all.filter(|it| !it.tgqual.is_null() && wanted(it))
+                .map(|it| Expr::new(pg_sys::stringToNode(it.tgqual)))
+                .collect()
+        }
     }
 
     pub fn is_temporary(&self) -> bool {
@@ -372,6 +419,19 @@ pub fn root_of(mut table: Oid) -> Oid {
 pub fn with_row_type(row_type: Oid) -> Option<Oid> {
     // SAFETY: the function accepts any OID.
     Some(unsafe { pg_sys::get_typ_typrelid(row_type) }).filter(|&oid| oid != Oid::INVALID)
+}
+
+/// Whether this transaction holds `lock` on a relation, or a stronger one. This takes no lock.
+pub fn is_locked(relation: Oid, lock: TableLock) -> bool {
+    // SAFETY: the function accepts any OID.
+    relation != Oid::INVALID
+        && unsafe { pg_sys::CheckRelationOidLockedByMe(relation, lock as pg_sys::LOCKMODE, true) }
+}
+
+/// Has all sessions plan their statements on a relation again, once this transaction commits.
+pub fn invalidate_plans(relation: Oid) {
+    // SAFETY: the function raises an error if there is no such relation.
+    unsafe { pg_sys::CacheInvalidateRelcacheByRelid(relation) }
 }
 
 /// The table that holds the large values of `table`. This takes no lock.

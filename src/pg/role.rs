@@ -16,8 +16,12 @@ pub fn name(role: Oid) -> String {
 
 /// Whether the current user has the privileges of `role`, as an owner's must.
 pub fn may_act_as(role: Oid) -> bool {
+    has_privileges_of(current(), role)
+}
+
+pub fn has_privileges_of(member: Oid, role: Oid) -> bool {
     // SAFETY: the function accepts any OIDs.
-    unsafe { pg_sys::has_privs_of_role(current(), role) }
+    unsafe { pg_sys::has_privs_of_role(member, role) }
 }
 
 /// Runs `work` as `role` in a security-restricted operation, as VACUUM does. Code that it runs

@@ -56,9 +56,50 @@ impl<'call> Table<'call> {
         self.push_columns(row.into_iter().enumerate());
     }
 
+    /// Adds rows that are JSON arrays. Each column's type reads the text of its member.
+    pub fn push_json(&mut self, rows: Vec<serde_json::Value>) {
+        // SAFETY: the descriptor is live, and there is a C string or null for each of its columns.
+        unsafe {
+            let inputs = pg_sys::TupleDescGetAttInMetadata(self.0.setDesc);
+            for row in rows {
+                let texts = row.as_array().expect("a row is an array").iter().map(as_text);
+                let mut texts: Vec<_> = texts
+                    .map(|it| {
+                        it.map_or(std::ptr::null_mut(), |it| {
+                            super::text::to_server(&it).as_ptr().cast_mut()
+                        })
+                    })
+                    .collect();
+                assert_eq!(texts.len(), (*self.0.setDesc).natts as usize);
+                pg_sys::tuplestore_puttuple(
+                    self.0.setResult,
+                    pg_sys::BuildTupleFromCStrings(inputs, texts.as_mut_ptr()),
+                );
+            }
+        }
+    }
+
     /// Adds a row, given the place of each column that is not NULL and its value.
     pub fn push_columns<'value>(&mut self, row: impl Iterator<Item = (usize, Value<'value>)>) {
         // SAFETY: the store is for rows of this layout.
         unsafe { super::spool::put_columns(self.0.setResult, self.0.setDesc, row) }
+    }
+}
+
+fn as_text(value: &serde_json::Value) -> Option<String> {
+    use serde_json::Value::{Array, Null, String};
+    let quoted = |member| {
+        format!(
+            "\"{}\"",
+            as_text(member).unwrap_or_default().replace('\\', "\\\\").replace('"', "\\\"")
+        )
+    };
+    match value {
+        Null => None,
+        String(text) => Some(text.clone()),
+        Array(members) => {
+            Some(format!("{{{}}}", members.iter().map(quoted).collect::<Vec<_>>().join(",")))
+        }
+        other => Some(other.to_string()),
     }
 }

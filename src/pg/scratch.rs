@@ -11,19 +11,19 @@ pub struct Scratch(pg_sys::MemoryContext);
 impl Scratch {
     /// Lends `work` a new context. After an error it goes away with the current one.
     pub fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        // SAFETY: the sizes are the server's defaults, and nothing can use the context after `work`.
+        // SAFETY: nothing can use the context after `work`.
         unsafe {
-            let mut scratch = Self(pg_sys::AllocSetContextCreateInternal(
-                Context::current().as_raw(),
-                c"pg_tally scratch".as_ptr(),
-                pg_sys::ALLOCSET_DEFAULT_MINSIZE as usize,
-                pg_sys::ALLOCSET_DEFAULT_INITSIZE as usize,
-                pg_sys::ALLOCSET_DEFAULT_MAXSIZE as usize,
-            ));
+            let mut scratch = Self(Context::current().child().as_raw());
             let result = work(&mut scratch);
             pg_sys::MemoryContextDelete(scratch.0);
             result
         }
+    }
+
+    /// What is allocated here is freed at the end of the next [`Self::run`].
+    pub fn context(&self) -> Context {
+        // SAFETY: the context lasts as long as the scratch is lent.
+        unsafe { Context::from_raw(self.0) }
     }
 
     /// Runs `work`, then frees what it allocated in the current context.

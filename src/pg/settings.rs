@@ -45,3 +45,9 @@ pub fn with<T>(values: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
         result
     }
 }
+
+/// The bytes that a plan node may use in each process: `work_mem * hash_mem_multiplier`.
+pub fn hash_memory() -> usize {
+    // SAFETY: this reads two settings on the server's one thread.
+    unsafe { (f64::from(pg_sys::work_mem) * pg_sys::hash_mem_multiplier * 1024.0) as usize }
+}

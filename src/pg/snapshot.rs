@@ -36,6 +36,26 @@ fn with<T>(take: unsafe fn() -> pg_sys::Snapshot, work: impl FnOnce() -> T) -> T
     }
 }
 
+/// Runs `work` with the snapshot of a query that may be older than the active one.
+///
+/// # Safety
+/// `snapshot` must be registered.
+pub unsafe fn with_given<T>(snapshot: pg_sys::Snapshot, work: impl FnOnce() -> T) -> T {
+    // SAFETY: the caller vouches for the snapshot. After an error the server pops it.
+    unsafe {
+        pg_sys::PushActiveSnapshot(snapshot);
+        let result = work();
+        pg_sys::PopActiveSnapshot();
+        result
+    }
+}
+
+/// Whether a statement is running.
+pub fn is_set() -> bool {
+    // SAFETY: the function reads a variable.
+    unsafe { ActiveSnapshotSet() }
+}
+
 /// The snapshot of the running statement.
 pub(super) fn active() -> pg_sys::Snapshot {
     // SAFETY: there is a snapshot to get, or we stop.

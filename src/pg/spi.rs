@@ -175,13 +175,13 @@ impl Drop for Statement {
 
 /// The executor's `DestReceiver`, extended by a closure.
 #[repr(C)]
-struct Receiver<F> {
+pub(super) struct Receiver<F> {
     methods: pg_sys::DestReceiver,
     visit: F,
 }
 
 impl<F: FnMut(Row)> Receiver<F> {
-    fn new(visit: F) -> Self {
+    pub(super) fn new(visit: F) -> Self {
         extern "C-unwind" fn start(_: *mut pg_sys::DestReceiver, _: i32, _: pg_sys::TupleDesc) {}
         extern "C-unwind" fn end(_: *mut pg_sys::DestReceiver) {}
         let methods = pg_sys::DestReceiver {

@@ -33,6 +33,11 @@ pub fn has_fixed_snapshot() -> bool {
     unsafe { pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32 }
 }
 
+pub fn is_serializable() -> bool {
+    // SAFETY: this reads a variable on the server's one thread.
+    unsafe { pg_sys::XactIsoLevel == pg_sys::XACT_SERIALIZABLE as i32 }
+}
+
 /// Writes this transaction's log to disk, so that its commit has little left to wait for.
 pub fn flush_log() {
     // SAFETY: the position is the end of a record that this process wrote, or zero.
@@ -119,18 +124,35 @@ pub fn watch_endings<E: Ending>() {
 pub enum Lock {
     AddingDictionaryKeys,
     NumberingVersion(Oid),
+    RefreshingCube(Oid),
+    /// A cube, and the hash of one of its marks.
+    RelyingOnMark(Oid, u32),
 }
 
 impl Lock {
     /// The `objsubid` of our locks. Those that SQL functions take have 1 or 2, so none can collide.
     const CLASS: u16 = u16::from_be_bytes(*b"ta");
     const MODE: pg_sys::LOCKMODE = pg_sys::ExclusiveLock as pg_sys::LOCKMODE;
+    const SHARED: pg_sys::LOCKMODE = pg_sys::ShareLock as pg_sys::LOCKMODE;
 
     /// Waits for the lock, and tells whether the transaction was without it until now.
     pub fn acquire(self) -> bool {
+        self.request(Self::MODE, false) == pg_sys::LockAcquireResult::LOCKACQUIRE_OK
+    }
+
+    /// Takes the lock if that needs no wait, and tells whether it did.
+    pub fn try_acquire(self) -> bool {
+        self.request(Self::MODE, true) != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+    }
+
+    /// The same for a share of the lock, which keeps out only those who want it whole.
+    pub fn try_share(self) -> bool {
+        self.request(Self::SHARED, true) != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+    }
+
+    fn request(self, mode: pg_sys::LOCKMODE, never_wait: bool) -> pg_sys::LockAcquireResult::Type {
         // SAFETY: the server copies the tag.
-        let result = unsafe { LockAcquire(&self.tag(), Self::MODE, false, false) };
-        result == pg_sys::LockAcquireResult::LOCKACQUIRE_OK
+        unsafe { LockAcquire(&self.tag(), mode, false, never_wait) }
     }
 
     /// Undoes one `acquire` of this subtransaction.
@@ -139,10 +161,17 @@ impl Lock {
         unsafe { pg_sys::LockRelease(&self.tag(), Self::MODE, false) };
     }
 
+    pub fn release_share(self) {
+        // SAFETY: as in `release`.
+        unsafe { pg_sys::LockRelease(&self.tag(), Self::SHARED, false) };
+    }
+
     fn tag(self) -> pg_sys::LOCKTAG {
         let (activity, table) = match self {
             Self::AddingDictionaryKeys => (1, Oid::INVALID),
             Self::NumberingVersion(table) => (2, table),
+            Self::RefreshingCube(cube) => (3, cube),
+            Self::RelyingOnMark(cube, hash) => (hash | 1 << 31, cube),
         };
         pg_sys::LOCKTAG {
             // SAFETY: this reads a variable on the server's one thread.

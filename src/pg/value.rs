@@ -95,6 +95,58 @@ impl From<Oid> for Value<'static> {
     }
 }
 
+impl<'value> Value<'value> {
+    /// A copy of `bytes` in the current memory context.
+    pub fn bytea(bytes: &[u8]) -> Self {
+        use super::call::Outcome;
+        use tally_core::Append;
+        let mut value = varlena::Varlena::with_capacity(bytes.len());
+        value.0.append_slice(bytes);
+        Self {
+            datum: value.into_datum().expect("it is not NULL"),
+            type_oid: pg_sys::BYTEAOID,
+            memory: PhantomData,
+        }
+    }
+
+    /// The contents of a `bytea`.
+    pub fn bytes(self) -> &'value [u8] {
+        // SAFETY: the type is checked.
+        unsafe { varlena::bytes(self.datum(pg_sys::BYTEAOID)) }
+    }
+}
+
+/// The elements of an array of any dimensions.
+///
+/// # Safety
+/// `array` must be an array of that type.
+pub unsafe fn elements(array: Datum, of: Oid) -> Vec<Option<Datum>> {
+    let (mut values, mut nulls, mut count) = (std::ptr::null_mut(), std::ptr::null_mut(), 0);
+    let (mut length, mut by_value, mut alignment) = (0, false, 0);
+    // SAFETY: the caller vouches for the type. The server gives `count` values and flags.
+    unsafe {
+        pg_sys::get_typlenbyvalalign(of, &mut length, &mut by_value, &mut alignment);
+        let array = pg_sys::pg_detoast_datum(array.cast_mut_ptr()).cast();
+        pg_sys::deconstruct_array(
+            array,
+            of,
+            length.into(),
+            by_value,
+            alignment,
+            &mut values,
+            &mut nulls,
+            &mut count,
+        );
+        (0..count as usize).map(|at| (!*nulls.add(at)).then(|| *values.add(at))).collect()
+    }
+}
+
+impl From<i32> for Value<'_> {
+    fn from(number: i32) -> Self {
+        Self { datum: number.into(), type_oid: pg_sys::INT4OID, memory: PhantomData }
+    }
+}
+
 impl From<i64> for Value<'_> {
     fn from(number: i64) -> Self {
         Self { datum: number.into(), type_oid: pg_sys::INT8OID, memory: PhantomData }
@@ -309,6 +361,18 @@ impl<'row> Row<'row> {
                     == version::attribute(columns, index).atttypid
             };
             assert!((*own).natts == (*columns).natts && (0..self.column_count()).all(is_same));
+        }
+    }
+
+    /// All the columns, for a loop that knows their types.
+    #[inline(always)]
+    pub fn take_apart(self) -> super::executor::Row {
+        // SAFETY: the slot holds a row, and its arrays are filled up to `tts_nvalid`.
+        unsafe {
+            if ((*self.slot).tts_nvalid as usize) < self.column_count() {
+                slot_getsomeattrs_int(self.slot, self.column_count() as i32);
+            }
+            super::executor::Row { values: (*self.slot).tts_values, nulls: (*self.slot).tts_isnull }
         }
     }
 

@@ -1,5 +1,6 @@
 //! Every difference between PostgreSQL 15, 16, 17 and 18. No other file tests the version.
 
+use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Oid};
@@ -89,46 +90,156 @@ pub unsafe fn next_sorted_datum(sort: *mut pg_sys::Tuplesortstate) -> Option<pg_
     is_found.then_some(value)
 }
 
-/// Calls `visit` on each child of an expression node, until it returns true.
-///
-/// # Safety
-/// As `expression_tree_walker`.
-pub unsafe fn walk_children(
-    node: *mut pg_sys::Node,
-    visit: Walker,
-    context: *mut std::ffi::c_void,
-) {
-    unsafe extern "C-unwind" {
-        #[cfg_attr(not(feature = "pg15"), link_name = "expression_tree_walker_impl")]
-        fn expression_tree_walker(
-            node: *mut pg_sys::Node,
-            visit: Walker,
-            context: *mut std::ffi::c_void,
-        ) -> bool;
-    }
-    // SAFETY: the caller vouches for the arguments, and the closure owns nothing.
-    unsafe { protect(|| expression_tree_walker(node, visit, context)) };
+type Walker = unsafe extern "C-unwind" fn(*mut pg_sys::Node, *mut c_void) -> bool;
+
+type Mutator = unsafe extern "C-unwind" fn(*mut pg_sys::Node, *mut c_void) -> *mut pg_sys::Node;
+
+/// Declares walks of trees, whose names end in `_impl` from 16.
+macro_rules! tree_functions {
+    ($($name:ident = $symbol:literal($($arg:ident: $type:ty),*) -> $result:ty;)*) => {$(
+        /// # Safety
+        /// As for the server's function.
+        pub unsafe fn $name($($arg: $type),*) -> $result {
+            unsafe extern "C-unwind" {
+                #[cfg_attr(feature = "pg15", link_name = $symbol)]
+                #[cfg_attr(not(feature = "pg15"), link_name = concat!($symbol, "_impl"))]
+                fn $name($($arg: $type),*) -> $result;
+            }
+            // SAFETY: the caller vouches for the arguments, and the closure owns nothing.
+            unsafe { protect(|| $name($($arg),*)) }
+        }
+    )*};
 }
 
-/// Calls `visit` on each expression and subquery of a query, until it returns true.
-///
-/// # Safety
-/// As `query_tree_walker`.
-pub unsafe fn walk_query(query: *mut pg_sys::Query, visit: Walker, context: *mut std::ffi::c_void) {
-    unsafe extern "C-unwind" {
-        #[cfg_attr(not(feature = "pg15"), link_name = "query_tree_walker_impl")]
-        fn query_tree_walker(
-            query: *mut pg_sys::Query,
-            visit: Walker,
-            context: *mut std::ffi::c_void,
-            flags: i32,
-        ) -> bool;
-    }
-    // SAFETY: the caller vouches for the arguments, and the closure owns nothing.
-    unsafe { protect(|| query_tree_walker(query, visit, context, 0)) };
+tree_functions! {
+    walk_children = "expression_tree_walker"(node: *mut pg_sys::Node, visit: Walker, context: *mut c_void) -> bool;
+    walk_query = "query_tree_walker"(query: *mut pg_sys::Query, visit: Walker, context: *mut c_void, flags: i32) -> bool;
+    mutate_children = "expression_tree_mutator"(node: *mut pg_sys::Node, replace: Mutator, context: *mut c_void) -> *mut pg_sys::Node;
+    mutate_query = "query_tree_mutator"(query: *mut pg_sys::Query, replace: Mutator, context: *mut c_void, flags: i32) -> *mut pg_sys::Query;
 }
 
-type Walker = unsafe extern "C-unwind" fn(*mut pg_sys::Node, *mut std::ffi::c_void) -> bool;
+/// The outer joins that can make a column NULL. Before 16, columns do not say.
+#[derive(Clone, Copy)]
+pub struct NullingJoins(#[cfg_attr(feature = "pg15", expect(dead_code))] *mut pg_sys::Bitmapset);
+
+#[cfg_attr(feature = "pg15", expect(unused_variables))]
+impl NullingJoins {
+    pub const NONE: Self = Self(null_mut());
+
+    pub fn of(column: &pg_sys::Var) -> Self {
+        cfg_select! {
+            feature = "pg15" => Self::NONE,
+            _ => Self(column.varnullingrels),
+        }
+    }
+
+    /// These and the join with this number in the range table.
+    pub fn and(self, join: i32) -> Self {
+        cfg_select! {
+            feature = "pg15" => self,
+            // SAFETY: the set is live or null, and a copy is changed.
+            _ => Self(unsafe { pg_sys::bms_add_member(pg_sys::bms_copy(self.0), join) }),
+        }
+    }
+
+    /// Makes them the only ones of `column`.
+    pub fn assign_to(self, column: &mut pg_sys::Var) {
+        #[cfg(not(feature = "pg15"))]
+        // SAFETY: the set is live or null.
+        (column.varnullingrels = unsafe { pg_sys::bms_copy(self.0) });
+    }
+
+    pub fn add_to(self, column: &mut pg_sys::Var) {
+        #[cfg(not(feature = "pg15"))]
+        // SAFETY: both sets are live or null.
+        (column.varnullingrels = unsafe { pg_sys::bms_union(column.varnullingrels, self.0) });
+    }
+}
+
+/// Adds the range table of `inner` to that of `outer`, with the privileges that it requires.
+///
+/// # Safety
+/// Both must be whole queries, and `inner` is not to be used again.
+pub unsafe fn append_range_table(outer: &mut pg_sys::Query, inner: &pg_sys::Query) {
+    // SAFETY: the lists are live, and entries refer to their privileges by place in the list.
+    unsafe {
+        #[cfg(not(feature = "pg15"))]
+        {
+            let offset = super::nodes::items::<()>(outer.rteperminfos).len() as u32;
+            for &entry in super::nodes::items::<pg_sys::RangeTblEntry>(inner.rtable) {
+                (*entry).perminfoindex += if (*entry).perminfoindex == 0 { 0 } else { offset };
+            }
+            outer.rteperminfos = pg_sys::list_concat(outer.rteperminfos, inner.rteperminfos);
+        }
+        outer.rtable = pg_sys::list_concat(outer.rtable, inner.rtable);
+    }
+}
+
+/// Has `query` read the table of `entry` unchecked. From 16, the planner expects that in writing.
+///
+/// # Safety
+/// `entry` must be a table in the query's range table.
+#[cfg_attr(feature = "pg15", expect(unused_variables))]
+pub unsafe fn require_no_privileges(query: &mut pg_sys::Query, entry: *mut pg_sys::RangeTblEntry) {
+    #[cfg(not(feature = "pg15"))]
+    // SAFETY: the caller vouches for the entry, which a copy may have left with another's place.
+    unsafe {
+        (*entry).perminfoindex = 0;
+        pg_sys::addRTEPermissionInfo(&mut query.rteperminfos, entry);
+    }
+}
+
+/// The select list of a query in terms of its tables. From 18, it refers to the grouping's keys.
+pub fn ungrouped_target_list(query: &pg_sys::Query) -> *mut pg_sys::List {
+    #[cfg(feature = "pg18")]
+    if query.hasGroupRTE {
+        let whole = std::ptr::from_ref(query).cast_mut();
+        // SAFETY: a query is a whole tree, which the function does not change.
+        return unsafe { pg_sys::flatten_group_exprs(null_mut(), whole, query.targetList.cast()) }
+            .cast();
+    }
+    query.targetList
+}
+
+/// Has a query's select list refer to its tables, so that its grouping can be changed.
+#[cfg_attr(not(feature = "pg18"), expect(unused_variables))]
+pub fn remove_grouping_entry(query: &mut pg_sys::Query) {
+    #[cfg(feature = "pg18")]
+    {
+        (query.targetList, query.hasGroupRTE) = (ungrouped_target_list(query), false);
+        // SAFETY: a range table lists its entries.
+        for entry in unsafe {
+            super::nodes::items::<pg_sys::RangeTblEntry>(query.rtable).iter().map(|&it| &mut *it)
+        } {
+            if entry.rtekind == pg_sys::RTEKind::RTE_GROUP {
+                (entry.rtekind, entry.groupexprs) = (pg_sys::RTEKind::RTE_RESULT, null_mut());
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `query` must have been started.
+pub unsafe fn run_executor(query: *mut pg_sys::QueryDesc) {
+    unsafe extern "C-unwind" {
+        fn ExecutorRun(
+            query: *mut pg_sys::QueryDesc,
+            direction: pg_sys::ScanDirection::Type,
+            count: u64,
+            #[cfg(not(feature = "pg18"))] is_once: bool,
+        );
+    }
+    let forward = pg_sys::ScanDirection::ForwardScanDirection;
+    // SAFETY: the caller vouches for the query, and the closure owns nothing.
+    unsafe {
+        protect(|| {
+            cfg_select! {
+                feature = "pg18" => ExecutorRun(query, forward, 0),
+                _ => ExecutorRun(query, forward, 0, true),
+            }
+        });
+    }
+}
 
 /// The `SortGroupClause`s to group by. From 16 the planner drops those that can have only one value,
 /// but with none left, empty input would seem to have a group.

@@ -206,7 +206,7 @@ impl Layout {
     fn in_own_style<T>(&self, work: impl FnOnce() -> T) -> T {
         let time_zone = self.time_zone.get_or_init(|| {
             let managed = super::upkeep::Policy::of(self.partitions.table().oid());
-            managed.map_or_else(session_time_zone, |policy| policy.time_zone)
+            managed.map_or_else(crate::pg::calendar::session_zone, |policy| policy.time_zone)
         });
         in_style(time_zone, work)
     }
@@ -214,10 +214,6 @@ impl Layout {
 
 pub fn bound_text(bound: &Bound) -> BoundText {
     in_style("UTC", || bound.iter().map(|key| key.map(Value::show)).collect())
-}
-
-pub fn session_time_zone() -> String {
-    settings::show(c"TimeZone").expect("the server has a time zone")
 }
 
 fn in_style<T>(time_zone: &str, work: impl FnOnce() -> T) -> T {

@@ -2,10 +2,10 @@
 
 use tally_core::periods::{self, KeyKind};
 
-use super::layout::{self, Layout};
+use super::layout::Layout;
 use crate::pg::error::{Report, SqlState};
+use crate::pg::partitions;
 use crate::pg::value::Value;
-use crate::pg::{partitions, settings};
 
 const MIDNIGHT: &str = " 00:00:00";
 
@@ -70,22 +70,4 @@ impl Layout {
             && self.partitions.is_list()
             && self.partitions.find(Some(self.cast(typed))).is_some()
     }
-}
-
-/// A time zone that the server knows, unless it is a bare offset. The server would take `UTC+8` and
-/// `+08:00` to lie west of Greenwich, which few who type them mean.
-pub fn time_zone(typed: &str) -> String {
-    let name = settings::with(&[(c"TimeZone", typed.trim())], layout::session_time_zone);
-    let upper = name.to_ascii_uppercase();
-    let offset = upper.trim_start_matches("UTC").trim_start_matches("GMT");
-    if offset.chars().all(|it| it.is_ascii_digit() || "+-:.".contains(it))
-        && offset.contains(|it| matches!(it, '1'..='9'))
-    {
-        let message = format!("time zone \"{typed}\" is ambiguous");
-        Report::new(SqlState::ERRCODE_INVALID_PARAMETER_VALUE, message)
-            .detail("PostgreSQL counts such an offset westward, and ISO 8601 eastward.")
-            .hint("Give a name, such as 'Asia/Shanghai'.")
-            .raise();
-    }
-    name
 }

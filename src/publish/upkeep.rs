@@ -8,7 +8,7 @@ use super::layout::{self, Layout, Place};
 use super::log::{self, Action, Entry, Subject};
 use super::publication::{Draft, Spent};
 use super::table::{self, Table};
-use super::{patience, properties, typed};
+use super::{patience, properties};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::partitions::Bound;
 use crate::pg::relation::{Relation, TableLock};
@@ -55,7 +55,7 @@ pub fn manage(parent: Oid, ahead: i32, time_zone: &str) {
         let message = format!("ahead must be between 0 and {MOST_AHEAD}");
         Report::new(SqlState::ERRCODE_INVALID_PARAMETER_VALUE, message).raise();
     }
-    let time_zone = typed::time_zone(time_zone);
+    let time_zone = crate::pg::calendar::zone_name(time_zone);
     let table = Table::claim(parent, |table| Layout::of(table).needs_to_create());
     log::write(&format!(
         "INSERT INTO tally.managed_tables VALUES ({}::oid, {ahead}, {})

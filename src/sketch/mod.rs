@@ -6,4 +6,8 @@ mod aggregates;
 mod functions;
 mod precision;
 
-pub use precision::{define_settings, precision_for_plan};
+pub use functions::view;
+pub use precision::{
+    by_default as default_precision, define_settings, from_argument as precision_from,
+    precision_for_plan,
+};

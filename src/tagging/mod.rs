@@ -12,15 +12,11 @@ mod planner;
 use std::cell::Cell;
 
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
-use pgrx::pg_sys;
+
+use crate::pg::nodes::Methods;
+use crate::pg::settings::hash_memory as budget;
 
 const NODE_NAME: &std::ffi::CStr = c"Tally";
-
-/// A table of callbacks, as a static.
-struct Methods<T>(T);
-
-// SAFETY: a table holds only functions and a constant string, and is never changed.
-unsafe impl<T> Sync for Methods<T> {}
 
 static ACCELERATE: GucSetting<bool> = GucSetting::<bool>::new(true);
 
@@ -52,10 +48,4 @@ pub fn forced<T>(plan: impl FnOnce() -> T) -> T {
 
     let _restore = Restore(IS_FORCED.replace(true));
     plan()
-}
-
-/// The bytes that the node may use in each process: `work_mem * hash_mem_multiplier`.
-fn budget() -> usize {
-    // SAFETY: this reads two settings on the server's one thread.
-    unsafe { (f64::from(pg_sys::work_mem) * pg_sys::hash_mem_multiplier * 1024.0) as usize }
 }

@@ -54,20 +54,12 @@ impl<H: Host> Cells<H> {
     /// Orders the rows by code. A cell's rows then bring its codes in ascending order.
     fn split_by_sorting(&self, by: Codes) -> Self {
         let (host, rows) = (self.host(), self.of_row.len());
-        let mut next = filled(0u32, by.cardinality, host);
-        by.of_row.iter().for_each(|&code| next[code as usize] += 1);
-        into_starts(&mut next);
-        let mut ordered = filled(0u32, rows, host);
-        for (row, &code) in (0..).zip(by.of_row) {
-            ordered[next[code as usize] as usize] = row;
-            next[code as usize] += 1;
-        }
+        let by_code = Groups::new(by, host);
         // For each cell, the last code that it saw and how many different ones that makes.
         let mut seen = filled([u32::MAX, 0], self.count, host);
         let mut of_row = filled(0u32, rows, host);
-        let mut start = 0;
-        for (code, &end) in (0..).zip(&next) {
-            for &row in &ordered[std::mem::replace(&mut start, end as usize)..end as usize] {
+        for (code, rows) in (0..).zip(by_code.iter()) {
+            for &row in rows {
                 let [last, parts] = &mut seen[self.of_row[row as usize] as usize];
                 *parts += u32::from(std::mem::replace(last, code) != code);
                 of_row[row as usize] = *parts - 1;
@@ -101,9 +93,42 @@ impl<H: Host> Cells<H> {
         self.fold(std::iter::repeat(()), 0, |rows, ()| rows + 1)
     }
 
+    pub fn groups(&self) -> Groups<H> {
+        Groups::new(Codes { of_row: &self.of_row, cardinality: self.count }, self.host())
+    }
+
     /// A row of each cell.
     pub fn examples(&self) -> Vec<u32, H> {
         self.fold(0.., 0, |_, row| row)
+    }
+}
+
+/// The rows of each code or cell.
+pub struct Groups<H: Host> {
+    rows: Vec<u32, H>,
+    ends: Vec<u32, H>,
+}
+
+impl<H: Host> Groups<H> {
+    fn new(by: Codes, host: H) -> Self {
+        let (mut rows, mut ends) =
+            (filled(0, by.of_row.len(), host), filled(0, by.cardinality, host));
+        by.of_row.iter().for_each(|&code| ends[code as usize] += 1);
+        into_starts(&mut ends);
+        for (row, &code) in (0..).zip(by.of_row) {
+            rows[ends[code as usize] as usize] = row;
+            ends[code as usize] += 1;
+        }
+        Self { rows, ends }
+    }
+
+    pub fn rows_of(&self, group: usize) -> &[u32] {
+        let start = group.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.rows[start as usize..self.ends[group] as usize]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u32]> {
+        (0..self.ends.len()).map(|group| self.rows_of(group))
     }
 }
 

@@ -56,7 +56,8 @@ pub fn choose(model: &impl Model, dimensions: usize, budget: f64, host: impl Hos
 
     let (mut chosen, mut room) = (Vec::new(), budget);
     // A merit can only fall, so the best one on record need only be checked.
-    while let Some(best) = (0..open.len()).max_by(|&a, &b| open[a].merit.total_cmp(&open[b].merit)) {
+    while let Some(best) = (0..open.len()).max_by(|&a, &b| open[a].merit.total_cmp(&open[b].merit))
+    {
         host.check_cancel();
         let candidate = &mut open[best];
         let merit = candidate.merit_for(&served);
@@ -108,10 +109,13 @@ fn survey(model: &impl Model, dimensions: usize) -> (Mask, BTreeMap<Mask, f64>) 
         let parts = |set: Mask| members(set).map(move |dimension| set & !(1 << dimension));
         let is_new = |&set: &Mask| set & free == 0 && !known.contains_key(&set);
         let sets: BTreeSet<Mask> = widened.filter(is_new).collect();
-        let largest_part = |set| parts(set).try_fold(0.0, |most, it| Some(known.get(&it)?.max(most)));
-        let mut sets: Vec<_> = sets.into_iter().filter_map(|it| Some((it, largest_part(it)?))).collect();
+        let largest_part =
+            |set| parts(set).try_fold(0.0, |most, it| Some(known.get(&it)?.max(most)));
+        let mut sets: Vec<_> =
+            sets.into_iter().filter_map(|it| Some((it, largest_part(it)?))).collect();
         sets.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let sets: Vec<Mask> = sets.iter().take(MAX_CANDIDATES - known.len()).map(|it| it.0).collect();
+        let sets: Vec<Mask> =
+            sets.iter().take(MAX_CANDIDATES - known.len()).map(|it| it.0).collect();
         let counted = sets.iter().copied().zip(model.cells(&sets));
         let worthy: Vec<_> = counted.filter(|&(_, cells)| cells <= model.rows() / 2.0).collect();
         level = worthy.iter().map(|it| it.0).collect();
@@ -119,7 +123,9 @@ fn survey(model: &impl Model, dimensions: usize) -> (Mask, BTreeMap<Mask, f64>) 
     }
     // With many dimensions the levels end early, and yet the data may have few combinations in all.
     let all = base_cuboid(dimensions) & !free;
-    known.extend([(all, model.cells(&[all])[0])].into_iter().filter(|it| it.1 <= model.rows() / 2.0));
+    known.extend(
+        [(all, model.cells(&[all])[0])].into_iter().filter(|it| it.1 <= model.rows() / 2.0),
+    );
     (free, known)
 }
 

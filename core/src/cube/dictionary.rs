@@ -144,7 +144,8 @@ impl Dictionary {
                     let hash = (entry >> 32) as u32;
                     at += block.hashes[at..].iter().take_while(|&&it| word(it) < hash).count();
                     let alike = (at..block.hashes.len()).take_while(|&it| block.hash(it) == hash);
-                    if let Some(found) = { alike }.find(|&it| is_same(block.key(it), key_of(entry))) {
+                    if let Some(found) = { alike }.find(|&it| is_same(block.key(it), key_of(entry)))
+                    {
                         ids[entry as u32 as usize] = word(block.ids[found]);
                     }
                 }
@@ -156,7 +157,10 @@ impl Dictionary {
             // Ids go by row, so that keys which come together stay together in a bitmap.
             let mut is_new = filled(false, ids.len(), host);
             entries.iter().for_each(|&entry| is_new[entry as u32 as usize] = true);
-            ids.iter_mut().zip(is_new).filter(|(_, is_new)| *is_new).for_each(|it| *it.0 = new_id());
+            ids.iter_mut()
+                .zip(is_new)
+                .filter(|(_, is_new)| *is_new)
+                .for_each(|it| *it.0 = new_id());
             let mut run = RunWriter::new(Lifetime::Statement, host);
             for &entry in &entries {
                 run.push((entry >> 32) as u32, ids[entry as u32 as usize], key_of(entry), storage);
@@ -287,7 +291,11 @@ impl<H: Host> RunWriter<H> {
             array.clear();
         }
         storage.append(self.lifetime, &self.keys);
-        self.fences.push(Fence { first_hash, length: 4 + 12 * count + self.keys.len() as u32, offset });
+        self.fences.push(Fence {
+            first_hash,
+            length: 4 + 12 * count + self.keys.len() as u32,
+            offset,
+        });
         self.keys.clear();
     }
 

@@ -60,7 +60,8 @@ impl IdSpace {
         }
         if !self.gives_blocks {
             self.dictionary.assign(keys, &mut ids, same, storage, || {
-                self.limit = self.limit.checked_add(1).unwrap_or_else(|| host.refuse(Limit::DistinctIds));
+                self.limit =
+                    self.limit.checked_add(1).unwrap_or_else(|| host.refuse(Limit::DistinctIds));
                 self.limit - 1
             });
         }

@@ -88,7 +88,12 @@ pub struct SetPlace {
 impl SetPlace {
     #[inline]
     pub fn new(Extent { blob, offset, length }: Extent, count: u32, width: u8) -> Self {
-        Self { blob, offset_and_width: offset << 8 | u64::from(width), length: length as u32, count }
+        Self {
+            blob,
+            offset_and_width: offset << 8 | u64::from(width),
+            length: length as u32,
+            count,
+        }
     }
 
     #[inline]
@@ -156,7 +161,8 @@ impl<H: Host> Counter<H> {
     }
 
     pub fn count(&mut self, sets: &[SetPlace], storage: &mut impl Storage) -> u64 {
-        let (host, total) = (*self.ids.allocator(), sets.iter().map(|set| u64::from(set.count)).sum());
+        let (host, total) =
+            (*self.ids.allocator(), sets.iter().map(|set| u64::from(set.count)).sum());
         if sets.len() <= 1 {
             return total;
         }

@@ -53,13 +53,13 @@ impl<'bytes> Packed<'bytes> {
         Self { bytes, least: u64::from_le_bytes(least), mask, width, count }
     }
 
-    pub fn count(&self) -> usize {
-        self.count
+    /// Zero at every index.
+    pub fn zeros() -> Self {
+        Self { bytes: &[0; PADDING], ..Self::default() }
     }
 
-    /// The value, if all are the same.
-    pub fn constant(&self) -> Option<u64> {
-        (self.width == 0).then_some(self.least)
+    pub fn count(&self) -> usize {
+        self.count
     }
 
     #[inline(always)]

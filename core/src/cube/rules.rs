@@ -73,7 +73,10 @@ impl Rules {
             }
             Group::new(&Written::deserialize(written).map_err(malformed)?, dimensions, &mut find)
         };
-        Ok(Self { groups: written.into_iter().map(group).collect::<Result<_, _>>()?, max_dimensions })
+        Ok(Self {
+            groups: written.into_iter().map(group).collect::<Result<_, _>>()?,
+            max_dimensions,
+        })
     }
 
     /// The base cuboid and all that the rules allow but the empty one, smallest first.
@@ -88,7 +91,8 @@ impl Rules {
                 if found.len() > limit + 1 {
                     return Err(RuleError::TooMany(limit));
                 }
-                for (index, unit) in group.units.iter().enumerate().skip(first).filter(|_| room > 0) {
+                for (index, unit) in group.units.iter().enumerate().skip(first).filter(|_| room > 0)
+                {
                     let adds = |&choice: &Mask| choice & base & !cuboid != 0;
                     let choices = unit.iter().copied().filter(adds);
                     pending.extend(choices.map(|choice| (cuboid | choice, index + 1, room - 1)));

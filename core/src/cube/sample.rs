@@ -20,6 +20,11 @@ impl<H: Host> Sample<H> {
         Codes { of_row: &self.columns[column].0, cardinality: self.columns[column].1 }
     }
 
+    /// All its rows as one cell.
+    pub fn whole(&self) -> Cells<H> {
+        Cells::single(self.rows, self.host)
+    }
+
     /// Shows `visit` each of `cuboids`, which use the first `dimensions` columns.
     pub fn for_each_cuboid(
         &self,
@@ -27,10 +32,11 @@ impl<H: Host> Sample<H> {
         dimensions: usize,
         visit: impl FnMut(usize, &Cells<H>),
     ) {
-        let mut columns: std::vec::Vec<_> = (0..dimensions).map(|at| (at, self.codes(at))).collect();
+        let mut columns: std::vec::Vec<_> =
+            (0..dimensions).map(|at| (at, self.codes(at))).collect();
         // Splitting few cells many ways is cheaper than the reverse.
         columns.sort_by_key(|(_, codes)| codes.cardinality);
-        for_each_cuboid(cuboids, &columns, Cells::single(self.rows, self.host), visit);
+        for_each_cuboid(cuboids, &columns, self.whole(), visit);
     }
 
     /// How many cells the whole segment has, if the sample has these.
@@ -38,7 +44,8 @@ impl<H: Host> Sample<H> {
     /// Cells that were seen once or twice tell how many were missed. Chao's estimate of that is a
     /// lower bound, and growth by a power of the rows an upper one; this takes their geometric mean.
     pub fn extrapolate(&self, cells: &Cells<H>) -> f64 {
-        let (seen, rows, all_rows) = (cells.count as f64, self.rows as f64, self.segment_rows as f64);
+        let (seen, rows, all_rows) =
+            (cells.count as f64, self.rows as f64, self.segment_rows as f64);
         if all_rows <= rows {
             return seen;
         }

@@ -145,7 +145,11 @@ pub(crate) fn bytes_of<T, H: crate::Host>(vector: &crate::Vec<T, H>) -> usize {
     vector.capacity() * size_of::<T>()
 }
 
-pub(crate) fn filled<T: Clone, H: crate::Host>(value: T, length: usize, host: H) -> crate::Vec<T, H> {
+pub(crate) fn filled<T: Clone, H: crate::Host>(
+    value: T,
+    length: usize,
+    host: H,
+) -> crate::Vec<T, H> {
     let mut vector = crate::Vec::with_capacity_in(length, host);
     vector.resize(length, value);
     vector

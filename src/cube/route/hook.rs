@@ -1,0 +1,74 @@
+//! The planner hook, and the way through a statement's levels.
+
+use std::ffi::c_char;
+use std::sync::OnceLock;
+
+use pgrx::pg_sys::{self, ParamListInfo, PlannedStmt};
+
+use super::level::Level;
+use super::query::Query;
+use super::{Mode, decide, distinct, mode};
+use crate::pg::boundary::{enter, protect};
+use crate::pg::snapshot;
+
+static PREVIOUS_HOOK: OnceLock<pg_sys::planner_hook_type> = OnceLock::new();
+
+pub fn install() {
+    // SAFETY: libraries are loaded on the server's one thread, and never unloaded.
+    PREVIOUS_HOOK.get_or_init(|| unsafe { (&raw mut pg_sys::planner_hook).replace(Some(plan)) });
+}
+
+unsafe extern "C-unwind" fn plan(
+    query: *mut pg_sys::Query,
+    text: *const c_char,
+    options: i32,
+    parameters: ParamListInfo,
+) -> *mut PlannedStmt {
+    unsafe extern "C-unwind" {
+        fn standard_planner(
+            query: *mut pg_sys::Query,
+            text: *const c_char,
+            options: i32,
+            parameters: ParamListInfo,
+        ) -> *mut PlannedStmt;
+    }
+    // SAFETY: the planner may change its query. The closure owns nothing.
+    enter(|| unsafe {
+        let statement = Query::new(query);
+        if (statement.is_aggregating() || statement.is_nested())
+            && mode() != Mode::Off
+            && snapshot::is_set()
+        {
+            route(Level { query: statement, around: &[], parameters });
+        }
+        let next = PREVIOUS_HOOK.get().copied().flatten().unwrap_or(standard_planner);
+        protect(|| next(query, text, options, parameters))
+    })
+}
+
+/// Routes a level and then those inside it. Tells whether any was changed.
+fn route(level: Level) -> bool {
+    // SAFETY: the function only reads the stack pointer.
+    unsafe { pg_sys::check_stack_depth() };
+    let (mut query, mut is_changed) = (level.query, false);
+    if query.is_aggregating() {
+        match level.attempt().or_else(|| distinct::attempt(level)) {
+            Some((table, Ok(answer))) => {
+                decide(table, Ok(&|| answer.describe()));
+                (*query, is_changed) = (*answer.query, true);
+            }
+            Some((table, Err(refusal))) => decide(table, Err(&refusal)),
+            None => {}
+        }
+    }
+    if query.is_nested() {
+        let around = [level.around, &[query]].concat();
+        for inner in query.inner_levels() {
+            is_changed |= route(Level { query: inner, around: &around, ..level });
+        }
+    }
+    if is_changed {
+        query.recount_ctes();
+    }
+    is_changed
+}

@@ -51,11 +51,7 @@ pub fn refresh(definition: &Definition, is_full: bool) {
         let relied = Relied::find(definition.view);
         let run = |is_full| {
             snapshot::with_latest(|| {
-                let mut is_outgrown = false;
-                Scratch::with(|scratch| {
-                    scratch.run(|| is_outgrown = update(definition, &leaves, &relied, is_full))
-                });
-                is_outgrown
+                Scratch::once(|| update(definition, &leaves, &relied, is_full))
             })
         };
         if run(is_full) {

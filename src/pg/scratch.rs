@@ -20,6 +20,11 @@ impl Scratch {
         }
     }
 
+    /// Runs `work`, and frees what it allocated in the current context. The result must not be there.
+    pub fn once<T>(work: impl FnOnce() -> T) -> T {
+        Self::with(|scratch| scratch.context().run(work))
+    }
+
     /// What is allocated here is freed at the end of the next [`Self::run`].
     pub fn context(&self) -> Context {
         // SAFETY: the context lasts as long as the scratch is lent.

@@ -15,6 +15,8 @@ use crate::pg::scratch::Scratch;
 use crate::pg::{build, catalog};
 
 type Array<T> = Vec<T, Context>;
+/// For each different value, its units at a common scale and its own scale.
+type Units = Array<Option<(i64, u32)>>;
 
 /// What one fact needs of each row, worked out once for all cuboids.
 pub enum Folding<'chunk> {
@@ -64,7 +66,7 @@ impl<'chunk> Folding<'chunk> {
     }
 
     pub fn sum(rows: &'chunk Coded, of: Oid) -> Self {
-        let is_small = |units: &Array<Option<(i64, u32)>>| {
+        let is_small = |units: &Units| {
             let size =
                 |&code: &u32| units[code as usize].map_or(0, |it| u128::from(it.0.unsigned_abs()));
             rows.of_row.iter().map(size).sum::<u128>() <= i64::MAX as u128
@@ -157,9 +159,8 @@ fn datums(rows: &Coded, of: Oid) -> Array<Option<Datum>> {
     rows.map(|bytes| layout.copy_of_bytes(bytes, Context::current()))
 }
 
-/// If all values are numbers that fit: the scale that suits them all, and for each its units at
-/// that and its own scale.
-fn decimals(rows: &Coded, of: Oid) -> Option<(u32, Array<Option<(i64, u32)>>)> {
+/// If all values are numbers that fit: the scale that suits them all, and their units.
+fn decimals(rows: &Coded, of: Oid) -> Option<(u32, Units)> {
     let (layout, context) = (Layout::of(of), *rows.of_row.allocator());
     let read = match of {
         pg_sys::NUMERICOID => rows.map(Decimal::from_numeric),

@@ -85,24 +85,22 @@ impl Builder<'_> {
                     while !is_full && let Some(&piece) = pieces.first() {
                         let current: &Part =
                             part.get_or_insert_with(|| Part::read_all(piece, self.store).remove(0));
-                        Scratch::with(|columns| {
-                            columns.run(|| {
-                                let load =
-                                    |&id| Column::load(current, id, self.store, Context::current());
-                                let columns: Vec<_> = ids
-                                    .iter()
-                                    .map(load)
-                                    .map(|it| it.expect("it was written"))
-                                    .collect();
-                                while !is_full && cell < current.cells as usize {
-                                    for (input, column) in columns.iter().enumerate() {
-                                        column.with_bytes(cell, |bytes| {
-                                            chunk.push(input, bytes.map_or(Key::NULL, Key::bytes))
-                                        });
-                                    }
-                                    (cell, is_full) = (cell + 1, chunk.end_row());
+                        Scratch::once(|| {
+                            let load =
+                                |&id| Column::load(current, id, self.store, Context::current());
+                            let columns: Vec<_> = ids
+                                .iter()
+                                .map(load)
+                                .map(|it| it.expect("it was written"))
+                                .collect();
+                            while !is_full && cell < current.cells as usize {
+                                for (input, column) in columns.iter().enumerate() {
+                                    column.with_bytes(cell, |bytes| {
+                                        chunk.push(input, bytes.map_or(Key::NULL, Key::bytes))
+                                    });
                                 }
-                            })
+                                (cell, is_full) = (cell + 1, chunk.end_row());
+                            }
                         });
                         if cell == current.cells as usize {
                             (part, cell, pieces) = (None, 0, &pieces[1..]);

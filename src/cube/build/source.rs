@@ -76,14 +76,14 @@ impl<'cube> Source<'cube> {
         conditions: &[Expr],
         mut visit: impl FnMut(SourceRow),
     ) -> usize {
-        let plan = self.plan(leaf, stale, conditions);
+        let plans = self.plans(leaf, stale, conditions);
         let (inputs, bucket) = (self.extractors.len(), self.segmenting.bucket());
         let has_column = self.values.len() > inputs;
         // Each key that came up, with its number if it is wanted.
         let mut numbers = BTreeMap::<SegmentKey, Option<usize>>::new();
         let (mut last, mut count): (Option<(SegmentKey, Option<usize>)>, _) = (None, 0);
         Scratch::with(|scratch| {
-            plan.run(|row| {
+            let mut take = |row: crate::pg::value::Row| {
                 // SAFETY: the query ends in the segment column, if there is one.
                 scratch.run(|| unsafe {
                     let columns = row.take_apart();
@@ -112,16 +112,30 @@ impl<'cube> Source<'cube> {
                         });
                     }
                 });
-            });
+            };
+            plans.iter().for_each(|plan| plan.run(&mut take));
         });
         count
     }
 
-    fn plan(&self, leaf: Oid, stale: &Stale, conditions: &[Expr]) -> TableQuery {
-        let (is_filtered, mut conditions) = (!conditions.is_empty(), conditions.to_vec());
-        if let (Stale::Segments(keys), Some(column)) = (stale, self.definition.segment_column) {
-            conditions.push(self.covering(keys, column));
-        }
+    /// One plan for all the stale rows, or one for each run of segments if those are cheaper in all.
+    fn plans(&self, leaf: Oid, stale: &Stale, conditions: &[Expr]) -> Vec<TableQuery> {
+        let (Stale::Segments(keys), Some(column)) = (stale, self.definition.segment_column) else {
+            return vec![self.plan(leaf, conditions.to_vec())];
+        };
+        let (runs, plan) =
+            (self.covering(keys, column), |it| self.plan(leaf, [conditions, &[it]].concat()));
+        let whole = plan(build::or(runs.clone()));
+        let apart: Vec<_> =
+            if runs.len() > 1 { runs.into_iter().map(plan).collect() } else { Vec::new() };
+        let cost = apart.iter().map(|plan| plan.estimate().0).reduce(|a, b| a + b);
+        // The planner takes bounds that overlap for independent, which favours the whole.
+        if cost.is_some_and(|cost| cost < 1.5 * whole.estimate().0) { apart } else { vec![whole] }
+    }
+
+    fn plan(&self, leaf: Oid, conditions: Vec<Expr>) -> TableQuery {
+        // Workers pay off only by leaving rows out.
+        let is_parallel = !conditions.is_empty();
         let all = [&self.values[..], &[build::and(conditions)]].concat();
         let (source, leaf) = (Relation::locked(self.definition.source), Relation::locked(leaf));
         let mut values = table_query::for_partition(&all, &source, &leaf);
@@ -130,24 +144,18 @@ impl<'cube> Source<'cube> {
         settings::with(&[(c"constraint_exclusion", "on"), (c"jit", "off")], || {
             // SAFETY: the expressions have no parameters.
             unsafe {
-                TableQuery::plan(
-                    &leaf,
-                    &values,
-                    condition,
-                    std::ptr::null_mut(),
-                    !matches!(stale, Stale::All) || is_filtered,
-                )
+                TableQuery::plan(&leaf, &values, condition, std::ptr::null_mut(), is_parallel)
             }
         })
     }
 
-    /// A condition that all rows with these keys meet, and few others.
-    fn covering(&self, keys: &BTreeSet<SegmentKey>, column: Expr) -> Expr {
+    /// Conditions that no row meets two of. Each row with these keys meets one, and few others do.
+    fn covering(&self, keys: &BTreeSet<SegmentKey>, column: Expr) -> Vec<Expr> {
         let (mut spans, mut values, mut alternatives): (Vec<Span>, _, _) =
             (Vec::new(), Vec::new(), Vec::new());
         for key in keys {
             match (key, spans.last_mut()) {
-                (SegmentKey::All, _) => return build::boolean(true),
+                (SegmentKey::All, _) => return vec![build::boolean(true)],
                 (SegmentKey::Null, _) => alternatives.push(build::null_test(column, true)),
                 (&SegmentKey::Span((first, last)), Some(open)) if open.1 + 1 == first => {
                     open.1 = last
@@ -168,10 +176,12 @@ impl<'cube> Source<'cube> {
         if let Some(bucket) = self.segmenting.bucket() {
             alternatives.extend(spans.into_iter().map(|span| within(column, bucket.of, span)));
         }
-        if !values.is_empty() {
+        if values.len() > MAX_CONDITIONS {
+            alternatives.push(build::null_test(column, false));
+        } else if !values.is_empty() {
             alternatives.push(build::is_among(column, &values));
         }
-        build::or(alternatives)
+        alternatives
     }
 }
 

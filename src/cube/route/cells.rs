@@ -16,6 +16,7 @@ use crate::pg::version::NullingJoins;
 use crate::pg::{build, calendar, catalog};
 
 type ColumnType = (Oid, i32, Oid);
+type Columns = Vec<(String, ColumnType)>;
 
 pub struct Rewriter<'level> {
     pub definition: &'level Definition,
@@ -89,7 +90,7 @@ impl<'level> Rewriter<'level> {
     }
 
     /// The request, its expressions over the time column, and the name and type of each output.
-    pub fn finish(self) -> Routed<(Request, Vec<Expr>, Vec<(String, ColumnType)>)> {
+    pub fn finish(self) -> Routed<(Request, Vec<Expr>, Columns)> {
         let has_ends = self
             .request
             .outputs

@@ -57,12 +57,9 @@ impl Estimate {
         let mut bounds = Bounds { times: &times, conditions: Vec::new() };
         for (at, condition) in times.iter().enumerate() {
             // SAFETY: the value is of the segment column.
-            bounds.conditions.push((
-                vec![at],
-                Box::new(move |value| {
-                    unsafe { condition.at(value) }.is_some_and(|it| it.value() != 0)
-                }),
-            ));
+            let holds =
+                move |value| unsafe { condition.at(value) }.is_some_and(|it| it.value() != 0);
+            bounds.conditions.push((vec![at], Box::new(holds)));
         }
         let manifest = stored.map(|stored| stored.0);
         let all_rows = manifest.map_or(0, Manifest::rows).max(1) as f64;

@@ -27,7 +27,7 @@ pub fn attempt(level: Level) -> Option<(Oid, Routed<Answer>)> {
     let is_plain = lists.iter().all(|it| it.is_null())
         && !(inner.hasAggs || inner.hasWindowFuncs || inner.hasTargetSRFs || inner.hasDistinctOn);
     if !is_plain
-        || is_grouped == !inner.distinctClause.is_null()
+        || is_grouped != inner.distinctClause.is_null()
         || level.query.entry(number).security_barrier
         || level.query.tree().is_volatile()
     {

@@ -309,12 +309,10 @@ impl Scan {
     fn next_part(&mut self) -> bool {
         crate::pg::boundary::check_cancel();
         if self.supply.is_none() {
+            let snapshot = self.snapshot;
+            let find = || Scratch::once(|| self.find_supply());
             // SAFETY: the snapshot is the running query's.
-            Scratch::with(|scratch| {
-                scratch.run(|| unsafe {
-                    snapshot::with_given(self.snapshot, || self.supply = Some(self.find_supply()));
-                })
-            });
+            self.supply = Some(unsafe { snapshot::with_given(snapshot, find) });
         }
         let (supply, position) =
             (self.supply.as_ref().expect("it was just found"), &mut self.position);

@@ -21,12 +21,14 @@ pub enum Verdict {
     Cut,
 }
 
+type Test<'query> = Box<dyn Fn(Option<Datum>) -> bool + 'query>;
+
 /// How a query depends on the segment column.
 pub struct Bounds<'query> {
     pub times: &'query [TimeColumn],
     /// The conditions that depend on nothing else: which of `times` each uses, and a test that is
     /// given the column's value.
-    pub conditions: Vec<(Vec<usize>, Box<dyn Fn(Option<Datum>) -> bool + 'query>)>,
+    pub conditions: Vec<(Vec<usize>, Test<'query>)>,
 }
 
 /// The segments that a query wants of one partition.

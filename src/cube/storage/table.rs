@@ -86,16 +86,14 @@ fn blob_of(row: Row) -> u64 {
 }
 
 pub(super) fn insert(writer: &Writer, (cube, blob, page): (Oid, u64, u32), bytes: &[u8]) {
-    Scratch::with(|scratch| {
-        scratch.run(|| {
-            let (page, blob) = ((page as i32).into(), (blob as i64).into());
-            writer.insert([
-                (CUBE, cube.into()),
-                (NUMBER, page),
-                (BLOB, blob),
-                (BYTES, Value::bytea(bytes)),
-            ]);
-        });
+    Scratch::once(|| {
+        let (page, blob) = ((page as i32).into(), (blob as i64).into());
+        writer.insert([
+            (CUBE, cube.into()),
+            (NUMBER, page),
+            (BLOB, blob),
+            (BYTES, Value::bytea(bytes)),
+        ]);
     });
 }
 

@@ -17,6 +17,10 @@ run_sql_tests() {
         ((${#files[@]} || $# == 0)) || die "no file matches pg_regress/${pattern/\%s/$wanted}"
         for file in "${files[@]}"; do
             name=$(basename "${file%.*}")
+            if grep -qi 'provider = icu' "$file" && [[ $(pg_config --configure) == *--without-icu* ]]; then
+                say "Skipped $name: this PostgreSQL has no ICU"
+                continue
+            fi
             output=target/$kind/$name
             rm -rf "$output"
             mkdir -p "$output"

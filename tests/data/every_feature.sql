@@ -42,3 +42,13 @@ CALL tally.overwrite_partitions('reloaded', 'TABLE raw');
 CREATE TABLE batch AS SELECT * FROM raw WHERE day = '2026-03-02' AND user_id < 100;
 CALL tally.swap_partition('reloaded', 'batch', '2026-03-02'::date);
 ALTER TABLE reloaded RENAME TO published;
+
+-- Upserts and versions.
+CREATE TABLE people (id integer PRIMARY KEY, town text, visits roaringbitmap);
+INSERT INTO people SELECT n, 'city ' || n % 5, rb_build(ARRAY[n]) FROM generate_series(1, 20) AS n;
+CALL tally.keep_versions('people', retention => '100 years');
+CALL tally.upsert('people', $$SELECT n AS id, 'moved' AS town FROM generate_series(18, 23) AS n$$);
+DELETE FROM people WHERE id < 3;
+ALTER TABLE people RENAME town TO city;
+ALTER TABLE people ADD age integer DEFAULT 30;
+ALTER TABLE people RENAME TO accounts;

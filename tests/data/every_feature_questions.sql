@@ -31,4 +31,13 @@ CALL tally.undo_swap('published', '2026-03-02'::date);
 CALL hg_insert_overwrite('published', '2026-03-03', $$SELECT * FROM raw WHERE day = '2026-03-03' AND user_id < 50$$);
 SELECT day, count(*) FROM published GROUP BY day ORDER BY day;
 SELECT id, parent, partition, action, row_count, kept_table IS NOT NULL FROM tally.partition_log ORDER BY id;
+
+\echo Versions
+SELECT version, md5(string_agg(kept::text, '' ORDER BY id))
+FROM generate_series(0, 2) AS version, tally.as_of(NULL::accounts, version) AS kept GROUP BY version ORDER BY version;
+CALL tally.upsert('accounts', 'SELECT 5 AS id, 31 AS age');
+CALL tally.restore('accounts', 1);
+SELECT version, inserted, updated, deleted FROM tally.history('accounts');
+SELECT * FROM tally.changes(NULL::accounts, since => 0) ORDER BY (new).id;
+
 CALL tally.maintain();

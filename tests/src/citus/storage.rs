@@ -51,6 +51,28 @@ fn features_that_need_local_storage_refuse_and_change_nothing() {
     assert_eq!(citus.coordinator.psql(still_works), "30");
 }
 
+/// Citus would move the rows from under the history, which would then miss every change.
+#[test]
+#[ignore = "needs Citus"]
+fn versioned_table_that_is_handed_to_citus_takes_no_unrecorded_write() {
+    let citus = Citus::start();
+    let mut client = citus.coordinator.connect();
+    let mut ask = |sql: &str| rows(&mut client, sql);
+    ask("CREATE TABLE t (id integer PRIMARY KEY); CALL tally.keep_versions('t')").unwrap();
+    ask("INSERT INTO t VALUES (1)").unwrap();
+    for statement in [
+        "SELECT create_distributed_table('t', 'id')",
+        "SELECT create_reference_table('t')",
+        "SELECT citus_add_local_table_to_metadata('t')",
+        "SET LOCAL citus.enable_unsafe_triggers = on; SELECT create_distributed_table('t', 'id')",
+    ] {
+        let error = ask(&format!("BEGIN; {statement}; INSERT INTO t VALUES (2)")).unwrap_err();
+        assert!(error.contains("trigger"), "{statement}\n{error}");
+        ask("ROLLBACK").unwrap();
+    }
+    assert_eq!(ask("SELECT * FROM tally.as_of(NULL::t, 1)").unwrap(), ["1"]);
+}
+
 #[test]
 #[ignore = "needs Citus"]
 fn sql_in_the_manual_runs_and_prints_what_is_shown() {

@@ -53,6 +53,8 @@ fn a_timeout_at_any_stage_leaves_no_files_and_a_working_session() {
                 "SET LOCAL statement_timeout = {milliseconds:.0}; {query};
                  SET LOCAL statement_timeout = 0; SELECT"
             ));
+            // The server sends an error before it cleans up, so wait until it is ready again.
+            client.batch_execute("").unwrap();
             assert_eq!(database.psql("SELECT pg_ls_dir('base/pgsql_tmp', true, false)"), "");
             let Err(error) = outcome else { break };
             assert_eq!(error.code(), Some(&SqlState::QUERY_CANCELED), "{error:?}");

@@ -8,7 +8,12 @@ pub const IDS: usize = 3;
 /// What the tables' types need, once in each database.
 pub const TYPES: &str = "
     CREATE EXTENSION citext;
-    CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    DO $$ BEGIN
+        CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    EXCEPTION WHEN feature_not_supported THEN
+        -- This server has no ICU, so the column is compared like any other text.
+        CREATE COLLATION caseless FROM ucs_basic;
+    END $$;
     CREATE DOMAIN price AS numeric;
     CREATE DOMAIN label AS text COLLATE caseless;
     CREATE DOMAIN serial_number AS integer;

@@ -24,10 +24,13 @@ CREATE FUNCTION pg_temp.compare(
 ) LANGUAGE plpgsql SET client_min_messages = warning AS $$
 DECLARE
     stray text;
+    use_cubes text := current_setting('tally.use_cubes');
 BEGIN
     SET LOCAL tally.accelerate = off;
+    SET LOCAL tally.use_cubes = off;
     plain_ms := round(pg_temp.run_into('plain', plain_query), 2);
     SET LOCAL tally.accelerate = on;
+    PERFORM set_config('tally.use_cubes', use_cubes, true);
     pg_tally_ms := round(pg_temp.run_into('tallied', tally_query), 2);
     SELECT differing::text INTO stray
     FROM ((TABLE plain EXCEPT ALL TABLE tallied) UNION ALL (TABLE tallied EXCEPT ALL TABLE plain)) differing;

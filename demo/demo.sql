@@ -6,18 +6,34 @@ CREATE EXTENSION pg_tally;
 \pset null (all)
 
 \echo
-\echo '1. Load the library, and the SQL that you already have gets faster.'
+\echo '1. Declare a cube once, and the SQL that you already have is answered from it.'
+\echo
+\set chart 'SELECT origin, count(DISTINCT tailnum) AS aircraft, round(avg(dep_delay), 1) AS delay FROM flights WHERE month BETWEEN 6 AND 8 GROUP BY origin'
+\set ECHO queries
+:chart ORDER BY origin;
+CALL tally.create_cube('flights_cube', 'flights',
+    dimensions => ARRAY['month', 'origin', 'dest', 'carrier'],
+    measures   => ARRAY['count(DISTINCT tailnum)', 'count(*)', 'sum(distance)', 'avg(dep_delay)'],
+    segment_by => 'time_hour', bucket => 'month', time_zone => 'UTC');
+EXPLAIN (COSTS OFF) :chart;
+:chart ORDER BY origin;
+\set ECHO none
+SELECT * FROM pg_temp.compare(:'chart', :'chart') \gset
+\echo The numbers agree. PostgreSQL alone took :plain_ms ms and the cube :pg_tally_ms ms: :speedup faster.
+SET tally.use_cubes = off;
+
+\echo
+\echo '2. Without a cube, count(DISTINCT) still gets faster, in one pass for all its grouping sets.'
 \echo
 \set cube 'SELECT month, origin, carrier, count(DISTINCT tailnum) FROM flights GROUP BY CUBE (month, origin, carrier)'
 \set ECHO queries
-LOAD 'pg_tally';
 EXPLAIN (COSTS OFF) :cube;
 \set ECHO none
 SELECT * FROM pg_temp.compare(:'cube', :'cube') \gset
 \echo All :equal_rows counts agree. PostgreSQL alone took :plain_ms ms and pg_tally :pg_tally_ms ms: :speedup faster.
 
 \echo
-\echo '2. Give each aircraft an integer, and store one bitmap per month, airport and carrier.'
+\echo '3. Give each aircraft an integer, and store one bitmap per month, airport and carrier.'
 \echo
 \set ECHO queries
 CALL tally.create_dictionary('aircraft');
@@ -30,7 +46,7 @@ GROUP BY month, origin, carrier;
 ANALYZE flight_bitmaps;
 
 \echo
-\echo '3. Count distinct aircraft by month, origin and carrier, with every subtotal, in two ways:'
+\echo '4. Count distinct aircraft by month, origin and carrier, with every subtotal, in two ways:'
 \echo '   count(DISTINCT tailnum) FROM flights'
 \echo '   rb_cardinality(rb_or_agg(aircraft)) FROM flight_bitmaps'
 \echo

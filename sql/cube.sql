@@ -81,7 +81,7 @@ ALTER TABLE tally.cube_state ENABLE ALWAYS TRIGGER keep_out;
 CREATE VIEW tally.cube_definitions AS
 SELECT DISTINCT ev_class::regclass AS cube
 FROM pg_catalog.pg_depend JOIN pg_catalog.pg_rewrite ON (classid, objid) = (pg_rewrite.tableoid, pg_rewrite.oid)
-WHERE (refclassid, refobjid) = ('pg_catalog.pg_proc'::regclass, 'tally.is_cube'::regproc);
+WHERE (refclassid, refobjid) = ('pg_catalog.pg_proc'::regclass, pg_catalog.to_regproc('tally.is_cube'));
 COMMENT ON VIEW tally.cube_definitions IS 'the views that define cubes';
 
 CREATE FUNCTION tally.describe_cube(cube regclass)

@@ -141,8 +141,9 @@ pub unsafe fn elements(array: Datum, of: Oid) -> Vec<Option<Datum>> {
     }
 }
 
-impl From<i32> for Value<'_> {
-    fn from(number: i32) -> Self {
+impl Value<'_> {
+    /// An `integer`. A plain number converts to a `bigint`.
+    pub fn of_i32(number: i32) -> Self {
         Self { datum: number.into(), type_oid: pg_sys::INT4OID, memory: PhantomData }
     }
 }

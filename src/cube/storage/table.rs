@@ -87,7 +87,7 @@ fn blob_of(row: Row) -> u64 {
 
 pub(super) fn insert(writer: &Writer, (cube, blob, page): (Oid, u64, u32), bytes: &[u8]) {
     Scratch::once(|| {
-        let (page, blob) = ((page as i32).into(), (blob as i64).into());
+        let (page, blob) = (Value::of_i32(page as i32), (blob as i64).into());
         writer.insert([
             (CUBE, cube.into()),
             (NUMBER, page),

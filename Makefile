@@ -1,7 +1,7 @@
 # README.md and CONTRIBUTING.md describe these targets. PG_CONFIG or PG_MAJOR picks the server.
 export PG_CONFIG PG_MAJOR PEERS ACCEPT FROM
 
-.PHONY: build install package demo psql test test-citus test-install test-upgrade
+.PHONY: build install package demo psql test test-bi test-citus test-install test-upgrade
 .PHONY: lint core regress isolation integration bench dev clean
 .NOTPARALLEL:
 
@@ -20,7 +20,7 @@ lint core regress isolation integration:
 test-citus test-upgrade:
 	@scripts/test $(@:test-%=%) $(T)
 
-test-install:
+test-install test-bi:
 	@scripts/$@ $(T)
 
 bench:

@@ -52,3 +52,12 @@ DELETE FROM people WHERE id < 3;
 ALTER TABLE people RENAME town TO city;
 ALTER TABLE people ADD age integer DEFAULT 30;
 ALTER TABLE people RENAME TO accounts;
+
+-- Cubes, on a plain and on a partitioned table, with one segment left stale.
+CALL tally.create_cube('raw_cube_at_first', 'raw', ARRAY['city', 'mood', 'amount > 10'],
+    ARRAY['count(DISTINCT user_id)', 'count(DISTINCT device)', 'approx_count_distinct(device)', 'count(*)', 'avg(amount)'],
+    segment_by => 'day', max_dimensions => 2, storage_budget => 100);
+ALTER VIEW raw_cube_at_first RENAME TO raw_cube;
+CALL tally.create_cube('published_cube', 'published', ARRAY['city'], ARRAY['count(DISTINCT user_id)']);
+UPDATE raw SET user_id = user_id + 9000 WHERE day = '2026-03-04' AND user_id < 500;
+REFRESH MATERIALIZED VIEW tagged;

@@ -4,6 +4,21 @@ SET search_path = public, counting;
 SET TimeZone = 'UTC';
 LOAD 'pg_tally';
 
+\echo Cubes
+-- A copy need not keep the cells, but must be right both before and after it builds them.
+\set by_city 'SELECT city, count(DISTINCT user_id), count(DISTINCT device), approx_count_distinct(device), avg(amount) FROM raw WHERE amount > 10 GROUP BY city ORDER BY city'
+SELECT cube::text, source, dimensions, measures, segment_by FROM tally.cubes ORDER BY 1;
+:by_city;
+CALL tally.refresh_cube('raw_cube');
+CALL tally.refresh_cube('published_cube');
+SELECT bool_and(fresh), (SELECT count(*) FROM tally.verify_cube('raw_cube')) FROM tally.cubes;
+SET tally.use_cubes = require;
+:by_city;
+UPDATE raw SET user_id = -user_id WHERE day = '2026-03-01' AND user_id < 500;
+:by_city;
+SELECT count(DISTINCT user_id) FROM published;
+RESET tally.use_cubes;
+
 \echo Dictionaries
 SELECT md5(string_agg(key || id, '' ORDER BY id)) FROM devices;
 SELECT tally.encode('devices', text 'device 1'), tally.encode('devices', text 'new'), hg_id_encoding_int32('new', 'mapping');

@@ -32,6 +32,7 @@ fn features_that_need_local_storage_refuse_and_change_nothing() {
         "CALL hg_insert_overwrite('plain', 'TABLE here')",
         "CALL tally.manage_partitions('parted')",
         "SELECT tally.ensure_partition('parted', 2)",
+        "CALL tally.create_cube('c', 'parted', ARRAY['day'], ARRAY['count(DISTINCT id)'])",
         "CALL tally.keep_versions('ids')",
         "CALL tally.upsert('ids', 'TABLE ids')",
         "SELECT tally.encode('ids', 'second'::text)",
@@ -71,6 +72,24 @@ fn versioned_table_that_is_handed_to_citus_takes_no_unrecorded_write() {
         ask("ROLLBACK").unwrap();
     }
     assert_eq!(ask("SELECT * FROM tally.as_of(NULL::t, 1)").unwrap(), ["1"]);
+}
+
+#[test]
+#[ignore = "needs Citus"]
+fn cube_answers_for_a_local_table_and_stands_aside_once_citus_has_it() {
+    let citus = Citus::start();
+    citus.on_both(
+        "CREATE TABLE t AS SELECT n % 3 AS day, n % 5 AS city, n % 1001 AS id FROM generate_series(1, 9000) AS n;
+         CREATE TABLE cities AS SELECT n AS city FROM generate_series(1, 3) AS n;
+         CALL tally.create_cube('c', 't', ARRAY['city'], ARRAY['count(DISTINCT id)'], segment_by => 'day');",
+    );
+    citus.distribute("cities", "city", 2);
+    let query = "SELECT city, count(DISTINCT id) FROM t GROUP BY city";
+    let joined = "SELECT city, count(DISTINCT id) FROM t JOIN cities USING (city) GROUP BY city";
+    citus.assert_same([joined, "SET tally.use_cubes = require", query]);
+
+    citus.coordinator.psql("SELECT citus_add_local_table_to_metadata('t')");
+    citus.assert_same(["INSERT INTO t VALUES (1, 1, -1)", query, joined]);
 }
 
 #[test]

@@ -96,10 +96,12 @@ class Lab:
 class Extension:
     """PostgreSQL with one extension, in a database of its own."""
 
-    def __init__(self, lab: Lab, name: str, extension: str) -> None:
+    def __init__(self, lab: Lab, name: str, extension: str, copy: str | None = None) -> None:
+        """`copy` names a database of its own, for work that would disturb the other suites."""
         self.name = name
         self._lab = lab
         self._extension = extension
+        self._copy = copy or extension
         self._loaded: set[Table] = set()
 
     @cached_property
@@ -113,7 +115,7 @@ class Extension:
     @cached_property
     def _connection(self) -> psycopg.Connection[TupleRow]:
         """Connects, and creates the extension afresh if a rebuild has changed its SQL."""
-        connection = connect(self._lab.database_for(self._extension))
+        connection = connect(self._lab.database_for(self._copy))
         with connection.transaction():
             connection.execute("CREATE TABLE IF NOT EXISTS built (name text PRIMARY KEY, how text)")
             if record_change(connection, self._extension, self._script_digest):

@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
-from bench.engines import Lab, progress
+from bench.engines import Lab, digest, progress
 from bench.model import Rows, Table
 
 STORAGE = Path(__file__).parent.parent / "target" / "bench"
@@ -24,6 +24,7 @@ THREADS = 2
 # Each column's type in DuckDB and in ClickHouse.
 COLUMNS = {
     "day": ("DATE", "Date"),
+    "ts": ("TIMESTAMPTZ", "String"),
     "user_id": ("BIGINT", "Nullable(Int64)"),
     "device_id": ("VARCHAR", "String"),
     "province": ("VARCHAR", "LowCardinality(String)"),
@@ -32,6 +33,7 @@ COLUMNS = {
     "platform": ("VARCHAR", "LowCardinality(String)"),
     "category": ("INTEGER", "Int32"),
     "is_new": ("BOOLEAN", "Bool"),
+    "amount": ("DECIMAL(12, 2)", "Decimal(12, 2)"),
 }
 
 
@@ -51,7 +53,8 @@ class Warehouse(ABC):
     @property
     def _path(self) -> str:
         STORAGE.mkdir(parents=True, exist_ok=True)
-        return str(STORAGE / f"events_{self._lab.rows}_{self._lab.seed}.{self.package}")
+        name = f"events_{self._lab.rows}_{self._lab.seed}_{digest(repr(COLUMNS))[:8]}"
+        return str(STORAGE / f"{name}.{self.package}")
 
     def load(self, tables: Sequence[Table]) -> None:
         assert not tables

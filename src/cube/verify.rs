@@ -42,10 +42,12 @@ fn comparison(definition: &Definition, source: &str, cuboid: Mask) -> String {
     let show = |expression: &crate::pg::tree::Expr| expression.show(definition.source);
     let mut keys: Vec<_> =
         members(definition.stored(cuboid)).map(|it| show(&definition.dimensions[it])).collect();
+    let mut labels = keys.clone();
     if let (Some(bucket), Some(column)) =
         (definition.segmenting.bucket(), &definition.segment_column)
     {
         let unit = names::literal(definition.options.bucket.as_deref().unwrap_or_default());
+        labels.push(show(column));
         keys.push(match (bucket.of, &definition.options.time_zone) {
             (TimeType::WithZone, Some(zone)) => {
                 format!("date_trunc({unit}, {}, {})", show(column), names::literal(zone))
@@ -80,7 +82,7 @@ fn comparison(definition: &Definition, source: &str, cuboid: Mask) -> String {
         )
     };
     let all_columns = [&key_columns[..], &measure_columns].concat().join(", ");
-    let (cell, values) = (object(&keys, &key_columns), object(&measures, &measure_columns));
+    let (cell, values) = (object(&labels, &key_columns), object(&measures, &measure_columns));
     // A sample of all the rows keeps the second side away from the cube.
     format!(
         "SELECT CASE WHEN is_total THEN '{{}}' ELSE {cell} END,

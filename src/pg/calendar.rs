@@ -144,14 +144,15 @@ pub fn now() -> i64 {
 }
 
 pub fn session_zone() -> String {
-    settings::show(c"TimeZone").expect("the server has the setting")
+    // SAFETY: a session always has a zone, whose name is a C string.
+    unsafe { super::names::read(pg_sys::pg_get_timezone_name(pg_sys::session_timezone)) }
 }
 
 /// A time zone that the server knows, unless it is a bare offset. The server would take `UTC+8` and
 /// `+08:00` to lie west of Greenwich, which few who type them mean.
 pub fn zone_name(typed: &str) -> String {
     let name = settings::with(&[(c"TimeZone", typed.trim())], session_zone);
-    let upper = name.to_ascii_uppercase();
+    let upper = typed.trim().to_ascii_uppercase();
     let offset = upper.trim_start_matches("UTC").trim_start_matches("GMT");
     if offset.chars().all(|it| it.is_ascii_digit() || "+-:.".contains(it))
         && offset.contains(|it| matches!(it, '1'..='9'))

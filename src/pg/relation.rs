@@ -336,10 +336,21 @@ impl Relation {
         result == pg_sys::AclResult::ACLCHECK_OK
     }
 
+    /// Whether the current user has `privilege` on the relation, or on each of these columns.
+    pub fn allows_columns(&self, privilege: Privilege, columns: &[usize]) -> bool {
+        // SAFETY: the check accepts any column number.
+        let allows_column = |&index: &usize| unsafe {
+            let (number, user) = (index as i16 + 1, pg_sys::GetUserId());
+            pg_sys::pg_attribute_aclcheck(self.oid(), number, user, privilege as _)
+                == pg_sys::AclResult::ACLCHECK_OK
+        };
+        self.allows(privilege) || columns.iter().all(allows_column)
+    }
+
     /// Raises the error that SQL would, unless it could use these columns of the table so.
     pub fn require(&self, privilege: Privilege, columns: &[usize]) {
         let class = self.class();
-        // SAFETY: the relation and its schema exist, and the checks accept any column number.
+        // SAFETY: the relation and its schema exist.
         unsafe {
             if !self.is_temporary() {
                 pg_sys::LookupExplicitNamespace(
@@ -347,12 +358,7 @@ impl Relation {
                     false,
                 );
             }
-            let allows_column = |&index: &usize| {
-                let (number, user) = (index as i16 + 1, pg_sys::GetUserId());
-                pg_sys::pg_attribute_aclcheck(self.oid(), number, user, privilege as _)
-                    == pg_sys::AclResult::ACLCHECK_OK
-            };
-            if !self.allows(privilege) && !columns.iter().all(allows_column) {
+            if !self.allows_columns(privilege, columns) {
                 let (denied, table) =
                     (pg_sys::AclResult::ACLCHECK_NO_PRIV, pg_sys::ObjectType::OBJECT_TABLE);
                 pg_sys::aclcheck_error(denied, table, class.relname.data.as_ptr());

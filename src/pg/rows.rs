@@ -47,7 +47,11 @@ impl<'call> Table<'call> {
     pub fn returned_by(call: Call<'call>) -> Self {
         // SAFETY: the function checks for a caller that takes a set, and gives it an empty store.
         unsafe {
-            pg_sys::InitMaterializedSRF(call.as_raw(), 0);
+            // The caller makes up the layout of a single column.
+            let result = pg_sys::get_fn_expr_rettype((*call.as_raw()).flinfo);
+            let flags =
+                if pg_sys::type_is_rowtype(result) { 0 } else { pg_sys::MAT_SRF_USE_EXPECTED_DESC };
+            pg_sys::InitMaterializedSRF(call.as_raw(), flags);
             Self(&*(*call.as_raw()).resultinfo.cast())
         }
     }

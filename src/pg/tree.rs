@@ -220,6 +220,12 @@ impl Expr {
         unsafe { pg_sys::contain_volatile_functions(self.0) }
     }
 
+    /// Whether nothing but its result can tell of the values of its columns.
+    pub fn is_leakproof(self) -> bool {
+        // SAFETY: as in `tag`.
+        !unsafe { pg_sys::contain_leaked_vars(self.0) }
+    }
+
     /// Whether it is NULL as soon as one of its columns is.
     pub fn is_strict(self) -> bool {
         // SAFETY: as in `tag`.

@@ -8,6 +8,7 @@ mod alias;
 mod bitmap;
 mod citus;
 mod clients;
+mod cube;
 mod dictionary;
 mod docs;
 mod every_feature;

@@ -253,7 +253,7 @@ impl<'level> Rewriter<'level> {
         let is_foreign = expression.any(|node, _| match node.shape() {
             Shape::Column(column) => {
                 nulling = Some(NullingJoins::of(column));
-                (column.varno, column.varlevelsup) != (self.table, depth)
+                (column.varno, column.varlevelsup) != (self.table, depth) || column.varattno <= 0
             }
             _ => node.tag() == NodeTag::T_SubLink || is_above_rows(node),
         });

@@ -8,7 +8,7 @@ use crate::cube::definition::{Definition, Fold};
 use crate::cube::scan::{Bounds, Request};
 use crate::cube::storage::Manifest;
 use crate::pg::build;
-use crate::pg::relation::{Relation, TableLock};
+use crate::pg::relation::{Privilege, Relation, TableLock};
 use crate::pg::table_query::TableQuery;
 use crate::pg::tree::{Expr, Shape};
 
@@ -50,9 +50,14 @@ impl Estimate {
         };
         let ((scan_cost, passing), leaves) = (scan.estimate(), scan.leaves());
 
-        let on_segments = conditions.iter().filter_map(|&condition| {
-            time_column_now(over_segment_column(definition, condition)?, parameters)
-        });
+        // Privileges are checked after planning, and a condition could show what it is given.
+        let column = definition.segment_column.and_then(Expr::column_number);
+        let may_read = column
+            .is_some_and(|number| source.allows_columns(Privilege::Select, &[number as usize - 1]));
+        let on_segments =
+            conditions.iter().filter(|it| may_read || it.is_leakproof()).filter_map(|&condition| {
+                time_column_now(over_segment_column(definition, condition)?, parameters)
+            });
         let times: Vec<_> = on_segments.collect();
         let mut bounds = Bounds { times: &times, conditions: Vec::new() };
         for (at, condition) in times.iter().enumerate() {

@@ -1,0 +1,118 @@
+\set ECHO none
+\i pg_regress/include/cube.sql
+\set ECHO all
+
+CALL tally.create_cube('events_cube', 'events', '{province, city, channel}',
+    ARRAY['count(DISTINCT user_id)', 'approx_count_distinct(user_id, 12)', 'sum(amount)'],
+    segment_by => 'ts', bucket => 'day', time_zone => 'UTC', max_dimensions => 1);
+
+EXPLAIN (COSTS OFF)
+SELECT count(DISTINCT user_id), avg(amount) FROM events WHERE ts >= '2026-03-02 12:00' AND city LIKE 'c1%';
+
+-- Whole buckets come from the cube, cut ones from the table, and others are not read.
+SELECT * FROM compare($$SELECT count(DISTINCT user_id) FROM events WHERE ts >= '2026-03-02' AND ts < '2026-03-04'$$);
+SELECT * FROM compare($$SELECT count(DISTINCT user_id) FROM events WHERE ts >= '2026-03-02 12:00'$$);
+SELECT * FROM compare($$SELECT count(*) FILTER (WHERE ts > (SELECT max(ts) FROM events) - interval '30 hours') FROM events$$);
+SELECT * FROM compare($$
+    SELECT d, count(user_id), count(*) FROM generate_series(date '2026-03-03', '2026-03-06', '1 day') AS d
+    LEFT JOIN events ON ts >= d AND ts < d + interval '1 day' GROUP BY 1$$);
+SELECT * FROM compare($$
+    SELECT d, count(*) FROM (VALUES (timestamptz '2026-03-02'), ('2026-03-03 08:00')) AS cuts (d) JOIN events ON ts < d GROUP BY 1$$);
+UPDATE events SET user_id = -n WHERE n = 1;
+SELECT * FROM compare($$SELECT count(DISTINCT user_id) FROM events WHERE ts::date > '2026-03-01'$$);
+SELECT * FROM compare($$SELECT approx_count_distinct(user_id, 6) FROM events$$);
+CALL tally.refresh_cube('events_cube');
+
+-- Two columns of a subquery that are the same stay two keys.
+SELECT * FROM compare($$
+    SELECT a, b, NOT c, label || '!', count(*)
+    FROM (SELECT city AS a, city AS b, channel = 'app' AS c, 'x'::text AS label FROM events) AS e
+    GROUP BY GROUPING SETS (a, b, c, label)$$);
+SELECT * FROM compare($$SELECT date_trunc('day', ts) + interval '1 hour', count(*) FROM events GROUP BY ROLLUP (date_trunc('day', ts))$$);
+
+-- A generic plan and an open cursor follow their own parameters, zone and snapshot.
+SET plan_cache_mode = force_generic_plan;
+SET tally.use_cubes = require;
+PREPARE since(timestamptz) AS SELECT ts::date, count(*) FROM events WHERE ts >= $1 GROUP BY 1 ORDER BY 1;
+EXECUTE since('2026-03-04');
+SET TimeZone = 'Asia/Tokyo';
+EXECUTE since('2026-03-04 06:00');
+SET TimeZone = 'UTC';
+EXECUTE since(NULL);
+BEGIN;
+DECLARE earlier CURSOR FOR SELECT count(*) FROM events;
+DELETE FROM events WHERE n < 280;
+CALL tally.refresh_cube('events_cube', full => true);
+FETCH earlier;
+SELECT count(*) FROM events;
+ROLLBACK;
+EXECUTE since('2026-03-04');
+BEGIN ISOLATION LEVEL SERIALIZABLE;
+EXECUTE since('2026-03-04');
+SELECT count(*) FROM pg_locks WHERE mode = 'SIReadLock' AND pid = pg_backend_pid() AND relation = 'events'::regclass;
+ROLLBACK;
+RESET plan_cache_mode;
+
+-- Why not.
+SELECT count(*) FROM events WHERE amount > 1;
+RESET tally.use_cubes;
+CREATE VIEW guarded WITH (security_barrier) AS SELECT * FROM events;
+\pset format unaligned
+\pset tuples_only on
+SELECT tally.explain(query) FROM unnest(ARRAY[
+    'SELECT city, count(DISTINCT user_id) FROM events GROUP BY 1',
+    'SELECT count(*) FROM events WHERE city = (SELECT max(channel) FROM events)',
+    'SELECT 1',
+    'SELECT count(DISTINCT n) FROM events',
+    'SELECT max(amount) FROM events',
+    'SELECT approx_count_distinct(user_id) FROM events',
+    'SELECT stddev(amount) FROM events',
+    'SELECT string_agg(city, channel) FROM events',
+    'SELECT city, max(ts) FROM events GROUP BY 1',
+    'SELECT sum(amount) FROM events WHERE user_id IS NOT NULL',
+    'SELECT count(DISTINCT coalesce(user_id, 0)) FROM events',
+    'SELECT extract(hour FROM ts), count(*) FROM events GROUP BY 1',
+    'SELECT to_char(ts, ''YYYY MI''), count(*) FROM events GROUP BY 1',
+    'SELECT count(*) FROM events WHERE ts BETWEEN ''2026-03-02 10:00'' AND ''2026-03-02 11:00''',
+    'SELECT count(events) FROM events',
+    'SELECT count(*) FROM events WHERE random() < 2',
+    'SELECT count(*) FROM ONLY events',
+    'SELECT count(*) FROM events TABLESAMPLE SYSTEM (50)',
+    'SELECT count(*) FROM (SELECT FROM events FOR SHARE) AS e',
+    'SELECT count(*) FROM (SELECT FROM events LIMIT 5) AS e',
+    'SELECT DISTINCT count(*) OVER (PARTITION BY city) FROM events',
+    'SELECT count(*) FROM guarded',
+    'SELECT count(one) FROM (SELECT) AS a LEFT JOIN (SELECT 1 AS one FROM events) AS e ON false'
+]) AS query;
+BEGIN ISOLATION LEVEL SERIALIZABLE;
+SELECT tally.explain('SELECT count(*) FROM events');
+ROLLBACK;
+SET tally.use_cubes = off;
+SELECT tally.explain('SELECT count(*) FROM events');
+RESET tally.use_cubes;
+SELECT tally.explain('SELECT 1; DROP TABLE events');
+\pset format aligned
+\pset tuples_only off
+
+-- Keys are the exact bytes, and ids go by their type's equality.
+CREATE EXTENSION citext;
+CREATE TYPE mood AS ENUM ('sad', 'fine');
+CREATE TABLE odd AS
+SELECT n % 2 AS part, (ARRAY[1.0, 1.00, 'NaN'])[n % 4] AS price, (ARRAY['a', 'A'])[n % 3]::citext AS tag,
+       ((ARRAY['x', 'X'])[1 + n % 2] || n % 7)::citext AS name, (n % 5 * 1.0)::numeric(9, 1) + (ARRAY[0, 0.00])[1 + n % 2] AS number,
+       (ARRAY['sad', 'fine'])[n % 3]::mood AS mood, ARRAY[n % 4] AS list, (n % 3)::money AS cash,
+       (ARRAY[1e30, 'Infinity', 0.1])[n % 7] AS huge, 9e18::bigint + n AS big
+FROM generate_series(1, 200) AS n;
+CALL tally.create_cube('odd_cube', 'odd', '{price, tag}',
+    ARRAY['count(DISTINCT name)', 'count(DISTINCT number)', 'count(DISTINCT list)', 'max(mood)', 'min(list)', 'sum(cash)',
+          'sum(huge)', 'min(huge)', 'avg(big)'], segment_by => 'part', max_dimensions => 1);
+INSERT INTO odd (part, name, number) VALUES (1, 'X3', 3.000), (1, 'y', 77);
+SELECT * FROM compare($$
+    SELECT price::text, tag::text, count(DISTINCT name), count(DISTINCT number), count(DISTINCT list), max(mood), min(list),
+           sum(cash), sum(huge), min(huge), avg(big), sum(big)
+    FROM odd GROUP BY CUBE (1, 2)$$);
+SELECT * FROM compare($$SELECT count(DISTINCT tag), count(DISTINCT price), count(*) FROM odd WHERE tag = 'A' AND scale(price) = 2$$);
+
+-- The planner's own functions are of no use to anyone else.
+SELECT * FROM tally.cube_cells(true, '{}') AS cells (a bigint);
+SELECT tally.merge_distinct('x');

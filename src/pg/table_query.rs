@@ -15,7 +15,7 @@ use super::value::Row;
 use super::{build, version};
 
 server_functions! {
-    fn standard_planner(query: *mut pg_sys::Query, text: *const std::ffi::c_char, options: i32, parameters: pg_sys::ParamListInfo) -> *mut PlannedStmt;
+    fn planner(query: *mut pg_sys::Query, text: *const std::ffi::c_char, options: i32, parameters: pg_sys::ParamListInfo) -> *mut PlannedStmt;
     fn map_partition_varattnos(expressions: *mut pg_sys::List, table: i32, to: pg_sys::Relation, from: pg_sys::Relation) -> *mut pg_sys::List;
     fn ExecutorStart(query: *mut QueryDesc, flags: i32);
     fn ExecutorFinish(query: *mut QueryDesc);
@@ -49,7 +49,7 @@ impl TableQuery {
                 query.jointree = pg_sys::makeFromExpr(list_of([reference]), condition.copy().raw());
                 version::require_no_privileges(query, entry);
             });
-            Self(standard_planner(
+            Self(planner(
                 query,
                 c"".as_ptr(),
                 if is_parallel { pg_sys::CURSOR_OPT_PARALLEL_OK as i32 } else { 0 },

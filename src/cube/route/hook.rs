@@ -38,6 +38,8 @@ unsafe extern "C-unwind" fn plan(
         if (statement.is_aggregating() || statement.is_nested())
             && mode() != Mode::Off
             && snapshot::is_set()
+            // Citus turns a query back into SQL, which a scan of cells cannot be.
+            && !(crate::pg::citus::is_loaded() && crate::pg::citus::is_used_by(query))
         {
             route(Level { query: statement, around: &[], parameters });
         }

@@ -81,7 +81,8 @@ CALL tally.create_cube('c', 'events', '{province}', '{count(*)}', bucket => 'day
 CALL tally.create_cube('c', 'events', '{province}', '{count(*)}', segment_by => 'ts', time_zone => 'UTC+8');
 CALL tally.create_cube('c', 'events', '{province}', '{count(*)}', sort_by => '{channel}');
 CALL tally.create_cube('c', 'events', '{province}', '{count(*)}', storage_budget => 0);
-CALL tally.create_cube('c', 'events', '{n, ts}', '{sum(amount)}', max_dimensions => 2, storage_budget => 0.1);
+CREATE TABLE small AS SELECT n, -n AS m FROM generate_series(1, 9000) AS n;
+CALL tally.create_cube('c', 'small', '{n, m}', '{sum(n)}', max_dimensions => 2, storage_budget => 0.1);
 CALL tally.create_cube('pg_temp.c', 'events', '{province}', '{count(*)}');
 CREATE UNLOGGED TABLE fleeting (a integer);
 CALL tally.create_cube('c', 'fleeting', '{a}', '{count(*)}');

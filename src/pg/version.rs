@@ -178,14 +178,16 @@ pub unsafe fn append_range_table(outer: &mut pg_sys::Query, inner: &pg_sys::Quer
 /// Has `query` read the table of `entry` unchecked. From 16, the planner expects that in writing.
 ///
 /// # Safety
-/// `entry` must be a table in the query's range table.
+/// `entry` must be in the query's range table.
 #[cfg_attr(feature = "pg15", expect(unused_variables))]
 pub unsafe fn require_no_privileges(query: &mut pg_sys::Query, entry: *mut pg_sys::RangeTblEntry) {
     #[cfg(not(feature = "pg15"))]
     // SAFETY: the caller vouches for the entry, which a copy may have left with another's place.
     unsafe {
         (*entry).perminfoindex = 0;
-        pg_sys::addRTEPermissionInfo(&mut query.rteperminfos, entry);
+        if (*entry).relid != Oid::INVALID {
+            pg_sys::addRTEPermissionInfo(&mut query.rteperminfos, entry);
+        }
     }
 }
 

@@ -203,6 +203,20 @@ pub fn ungrouped_target_list(query: &pg_sys::Query) -> *mut pg_sys::List {
     query.targetList
 }
 
+/// From 18, the keys that the select list refers to. Before, it has copies of them and this is empty.
+#[cfg_attr(not(feature = "pg18"), expect(unused_variables))]
+pub fn grouping_keys(query: &mut pg_sys::Query) -> Vec<&mut *mut pg_sys::Node> {
+    cfg_select! {
+        // SAFETY: a range table lists its entries, and the cells of each list hold pointers.
+        feature = "pg18" => unsafe {
+            let entries = super::nodes::items::<pg_sys::RangeTblEntry>(query.rtable).iter();
+            let lists = entries.filter_map(|&entry| (*entry).groupexprs.as_mut());
+            lists.flat_map(|it| std::slice::from_raw_parts_mut(it.elements.cast(), it.length as usize)).collect()
+        },
+        _ => Vec::new(),
+    }
+}
+
 /// Has a query's select list refer to its tables, so that its grouping can be changed.
 #[cfg_attr(not(feature = "pg18"), expect(unused_variables))]
 pub fn remove_grouping_entry(query: &mut pg_sys::Query) {

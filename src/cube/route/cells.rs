@@ -86,6 +86,9 @@ impl<'level> Rewriter<'level> {
             }
             _ => self.replace_or_note(node, depth, &mut outcome),
         });
+        super::wrappers::anchor_constant_keys(&mut query, || {
+            self.column(Output::Fact(0), 0, self.position.nulling)
+        });
         outcome
     }
 

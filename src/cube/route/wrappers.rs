@@ -158,8 +158,22 @@ fn moved(expression: Expr, depth: u32, nulling: NullingJoins) -> Expr {
 /// Grouping sets find their keys by their expressions, so a subquery's column must not come to look
 /// like another key, or be simplified into what surrounds it.
 fn keep_apart(value: Expr, (number, column): (i32, i16)) -> Expr {
+    with_identity(value, build::bigint(i64::from(number) << 16 | i64::from(column)))
+}
+
+/// PostgreSQL 18 loses track of a key that uses no column, so a subquery's constant is given `count`.
+pub fn anchor_constant_keys(query: &mut Query, mut count: impl FnMut() -> Expr) {
+    for key in version::grouping_keys(query) {
+        // SAFETY: it is one of the query's expressions.
+        let value = unsafe { Expr::new(*key) };
+        if !value.contains(NodeTag::T_Var) && plain(value) != value {
+            *key = with_identity(value, build::coalesce(&[count(), build::bigint(0)])).raw();
+        }
+    }
+}
+
+fn with_identity(value: Expr, identity: Expr) -> Expr {
     let function = catalog::our_function("kept_apart").expect("it is installed");
-    let identity = build::bigint(i64::from(number) << 16 | i64::from(column));
     let call =
         build::call_returning(function, value.type_oid(), value.collation(), &[value, identity]);
     build::relabel(call, build::type_of(value))

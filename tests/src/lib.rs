@@ -12,6 +12,7 @@ mod cube;
 mod dictionary;
 mod docs;
 mod every_feature;
+mod inventory;
 mod publish;
 mod recovery;
 mod remote;

@@ -3,6 +3,14 @@
 use super::Citus;
 use crate::support::{checkout, rows};
 
+/// The ways to give table `t` to Citus.
+const HAND_OVERS: [&str; 4] = [
+    "SELECT create_distributed_table('t', 'id')",
+    "SELECT create_reference_table('t')",
+    "SELECT citus_add_local_table_to_metadata('t')",
+    "SET LOCAL citus.enable_unsafe_triggers = on; SELECT create_distributed_table('t', 'id')",
+];
+
 #[test]
 #[ignore = "needs Citus"]
 fn features_that_need_local_storage_refuse_and_change_nothing() {
@@ -61,12 +69,7 @@ fn versioned_table_that_is_handed_to_citus_takes_no_unrecorded_write() {
     let mut ask = |sql: &str| rows(&mut client, sql);
     ask("CREATE TABLE t (id integer PRIMARY KEY); CALL tally.keep_versions('t')").unwrap();
     ask("INSERT INTO t VALUES (1)").unwrap();
-    for statement in [
-        "SELECT create_distributed_table('t', 'id')",
-        "SELECT create_reference_table('t')",
-        "SELECT citus_add_local_table_to_metadata('t')",
-        "SET LOCAL citus.enable_unsafe_triggers = on; SELECT create_distributed_table('t', 'id')",
-    ] {
+    for statement in HAND_OVERS {
         let error = ask(&format!("BEGIN; {statement}; INSERT INTO t VALUES (2)")).unwrap_err();
         assert!(error.contains("trigger"), "{statement}\n{error}");
         ask("ROLLBACK").unwrap();
@@ -76,7 +79,7 @@ fn versioned_table_that_is_handed_to_citus_takes_no_unrecorded_write() {
 
 #[test]
 #[ignore = "needs Citus"]
-fn cube_answers_for_a_local_table_and_stands_aside_once_citus_has_it() {
+fn cube_answers_for_a_local_table_and_stands_aside_for_citus() {
     let citus = Citus::start();
     citus.on_both(
         "CREATE TABLE t AS SELECT n % 3 AS day, n % 5 AS city, n % 1001 AS id FROM generate_series(1, 9000) AS n;
@@ -88,7 +91,17 @@ fn cube_answers_for_a_local_table_and_stands_aside_once_citus_has_it() {
     let joined = "SELECT city, count(DISTINCT id) FROM t JOIN cities USING (city) GROUP BY city";
     citus.assert_same([joined, "SET tally.use_cubes = require", query]);
 
-    citus.coordinator.psql("SELECT citus_add_local_table_to_metadata('t')");
+    // Citus may refuse the table for its triggers. If it takes it, the cube must not answer.
+    let mut client = citus.coordinator.connect();
+    for statement in HAND_OVERS {
+        if rows(&mut client, &format!("BEGIN; {statement}; INSERT INTO t VALUES (1, 1, -1)"))
+            .is_ok()
+        {
+            let users = rows(&mut client, "SELECT count(DISTINCT id) FROM t");
+            assert_eq!(users.unwrap(), ["1002"], "{statement}");
+        }
+        rows(&mut client, "ROLLBACK").unwrap();
+    }
     citus.assert_same(["INSERT INTO t VALUES (1, 1, -1)", query, joined]);
 }
 

@@ -12,7 +12,7 @@ from bench.engines import Extension, Lab
 from bench.model import Case, Engine, Query, Rows, Suite, Target
 
 COPIED_ROWS = 500_000
-INSERTS = 10_000
+INSERTS = 2000
 TOTALS = "SELECT count(DISTINCT user_id), count(DISTINCT device_id), sum(amount) FROM events"
 
 FROM_ROWS = """rb_build_agg(user_id::integer) AS users, rb_build_agg(devices.id) AS devices,
@@ -140,7 +140,7 @@ def suites(lab: Lab) -> Iterator[Suite]:
     def inserts(protocol: str) -> Case:
         ours = SingleRows(writer, insert.format("watched"), protocol=protocol)
         peer = SingleRows(no_cube, insert.format("unwatched"), protocol=protocol)
-        return Case(f"{INSERTS:,} INSERTs, {protocol}", ours, (peer,), least_repeats=7)
+        return Case(f"{INSERTS:,} INSERTs, {protocol}", ours, (peer,), least_repeats=40)
 
     name = f"COPY of {COPIED_ROWS:,} rows"
     cases = [Case(name, copy(writer, "watched"), (copy(no_cube, "unwatched"),), least_repeats=5)]

@@ -37,13 +37,14 @@ sql_functions! {
     "describe_segments" => |call: Call| Table::returned_by(call).push_json(reports::segments(call.arg(0))),
     "verify_cube" => |call: Call| verify::verify(call.arg(0), &mut Table::returned_by(call)),
     "explain" => |call: Call| route::explain(&call.arg::<String>(0)),
-    "note_change" => changes::marks::note_change,
+    "note_change" => changes::noting::note_change,
     "first_argument" => |call: Call| call.arg::<pgrx::pg_sys::Datum>(0),
     "ignore_row" => |_| (),
     "not_callable" => not_callable,
 }
 
 pub fn init() {
+    changes::noting::init();
     route::init();
     scan::init();
 }

@@ -440,6 +440,12 @@ pub fn invalidate_plans(relation: Oid) {
     unsafe { pg_sys::CacheInvalidateRelcacheByRelid(relation) }
 }
 
+/// Takes in what other sessions have changed and committed, as taking a lock on a table does.
+pub fn hear_changes() {
+    // SAFETY: the server may do this between any two of its calls.
+    unsafe { pg_sys::AcceptInvalidationMessages() }
+}
+
 /// The table that holds the large values of `table`. This takes no lock.
 pub fn toast_of(table: Oid) -> Option<Oid> {
     class_of(table).map(|class| class.reltoastrelid).filter(|&toast| toast != Oid::INVALID)

@@ -5,6 +5,7 @@
 //! a query's snapshot.
 
 pub mod marks;
+pub mod noting;
 mod survey;
 pub mod triggers;
 pub mod truncation;

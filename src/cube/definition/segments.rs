@@ -186,6 +186,9 @@ impl Segmenting {
                 let found = known.range(time..).next().map(|(&last, &first)| (first, last));
                 SegmentKey::Span(found.filter(|span| span.0 <= time).unwrap_or_else(|| {
                     let (first, last) = bucket.around(time);
+                    if known.len() > 100_000 {
+                        known.clear();
+                    }
                     known.insert(last, first);
                     (first, last)
                 }))

@@ -11,7 +11,6 @@ use tally_core::tagging::Mask;
 use super::{Store, Table};
 use crate::cube::definition::{Definition, SegmentKey, Span};
 use crate::pg::catalog::RowVersion;
-use crate::pg::heap::Sight;
 
 /// Covers the manifest and every blob that it names. Marks have their own.
 const VERSION: u8 = 1;
@@ -111,10 +110,8 @@ impl Manifest {
     /// The manifest in the active snapshot, if it is for this definition.
     pub fn load(definition: &Definition) -> Option<Self> {
         let mut stored = Vec::new();
-        Table::State.read(definition.view, Some(Self::BLOB), Sight::Statement, |_, bytes| {
-            stored.extend_from_slice(bytes);
-            true
-        });
+        Table::State
+            .read(definition.view, Some(Self::BLOB), |_, bytes| stored.extend_from_slice(bytes));
         let manifest: Self = postcard::from_bytes(stored.strip_prefix(&[VERSION])?).ok()?;
         (manifest.fingerprint == definition.fingerprint).then_some(manifest)
     }

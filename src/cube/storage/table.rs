@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use pgrx::pg_sys::Oid;
 
-use crate::pg::heap::{Bound, Search, Sight, Writer};
+use crate::pg::heap::{Bound, Origin, Search, Sight, Writer};
 use crate::pg::relation::{Relation, TableLock};
 use crate::pg::scratch::Scratch;
 use crate::pg::value::{Row, Value};
@@ -34,18 +34,24 @@ impl Table {
     }
 
     /// Shows `visit` the number and the bytes of each row of a cube, or of one of its blobs, in
-    /// order, for as long as it returns true.
-    pub fn read(
-        self,
-        cube: Oid,
-        blob: Option<u64>,
-        sight: Sight,
-        mut visit: impl FnMut(u64, &[u8]) -> bool,
-    ) {
+    /// order and as of the active snapshot.
+    pub fn read(self, cube: Oid, blob: Option<u64>, mut visit: impl FnMut(u64, &[u8])) {
         let table = Relation::open(self.oid(), TableLock::Read);
-        self.search(&table, (cube, blob), sight, |row| {
-            visit(blob_of(row), row.get(BYTES).expect("it is NOT NULL").bytes())
+        self.search(&table, (cube, blob), Sight::Statement, |row| {
+            visit(blob_of(row), bytes_of(row));
+            true
         });
+    }
+
+    /// Whether a blob has a row with these bytes that another transaction has committed by now.
+    pub fn has_committed(self, cube: Oid, blob: u64, bytes: &[u8]) -> bool {
+        let (table, mut is_found) = (Relation::open(self.oid(), TableLock::Read), false);
+        self.search(&table, (cube, Some(blob)), Sight::Latest, |row| {
+            is_found =
+                bytes_of(row) == bytes && matches!(Origin::of(row), Origin::OtherTransaction);
+            !is_found
+        });
+        is_found
     }
 
     /// Adds a blob of any length.
@@ -79,6 +85,10 @@ impl Table {
         let key = &key[..1 + usize::from(blob.is_some())];
         Search::new(table, self.index(), sight).each(Bound::Equal, key, visit);
     }
+}
+
+fn bytes_of(row: Row<'_>) -> &[u8] {
+    row.get(BYTES).expect("it is NOT NULL").bytes()
 }
 
 fn blob_of(row: Row) -> u64 {

@@ -76,6 +76,10 @@ CREATE FUNCTION tally.record_change() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'tally_record_change';
 COMMENT ON FUNCTION tally.record_change() IS 'the trigger that records the history of a table';
 
+CREATE FUNCTION tally.count_change(store integer) RETURNS boolean
+LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_count_change';
+COMMENT ON FUNCTION tally.count_change(integer) IS 'the condition of tally.record_change: counts rows that await it';
+
 CREATE FUNCTION tally.may_read_history(store integer) RETURNS boolean
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'tally_may_read_history';
 COMMENT ON FUNCTION tally.may_read_history(integer) IS 'part of tally.as_of: checks the right to read a history';

@@ -35,6 +35,7 @@ CALL tally.upsert('users', $$SELECT 7 AS id, 'a' AS name, gone FROM unnest('{t,f
 -- Bad input.
 CALL tally.upsert('users', 'SELECT 1 AS id, 2 AS nmae');
 CALL tally.upsert('users', 'SELECT 1 AS id, 2 AS nmae, true AS gone', deleted_when => 'gone');
+CALL tally.upsert('users', 'SELECT *, 1 AS lsn, 2 AS "Source" FROM users');
 CALL tally.upsert('users', 'SELECT 1 AS id, 2 AS id');
 CALL tally.upsert('users', $$SELECT 'a' AS name$$);
 CALL tally.upsert('users', $$SELECT 1 AS id, 'too long' AS name$$);

@@ -150,3 +150,17 @@ INSERT INTO tree (id, name) VALUES (3, 'other'), (4, 'root');
 VACUUM tree;
 CALL tally.restore('tree', 0);
 SELECT id, parent, name, serial, body = repeat('x', 50000) AS is_whole, size FROM tree ORDER BY id;
+
+-- Rows that must trade unique values are replaced, unless deleting them would do more than that.
+CREATE TABLE seats (id integer PRIMARY KEY, seat integer NOT NULL UNIQUE);
+CREATE TABLE tickets (holder integer REFERENCES seats);
+INSERT INTO seats VALUES (1, 10), (2, 20), (3, 30);
+INSERT INTO tickets VALUES (1), (2);
+CALL tally.keep_versions('seats');
+UPDATE seats SET seat = -seat WHERE id < 3;
+UPDATE seats SET seat = 30 + seat WHERE id < 3;
+CALL tally.restore('seats', 0);
+SELECT * FROM versions(NULL::seats);
+ALTER TABLE tickets DROP CONSTRAINT tickets_holder_fkey, ADD FOREIGN KEY (holder) REFERENCES seats ON DELETE CASCADE;
+CALL tally.restore('seats', 2);
+TABLE tickets;

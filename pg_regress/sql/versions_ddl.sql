@@ -72,6 +72,10 @@ CREATE TABLE copy (LIKE t);
 CREATE TRIGGER tally_versions_1 AFTER INSERT ON copy FOR EACH ROW EXECUTE FUNCTION tally.record_change();
 INSERT INTO copy VALUES (1, 1);
 CALL tally.stop_versions('copy');
+CREATE TRIGGER tally_versions_1 AFTER INSERT ON copy FOR EACH ROW EXECUTE FUNCTION tally.record_change();
+DROP TABLE copy;
+CREATE OR REPLACE TRIGGER tally_versions_1 AFTER INSERT OR UPDATE OR DELETE ON t
+FOR EACH ROW WHEN (NOT tally.count_change(1)) EXECUTE FUNCTION tally.record_change();
 DROP TRIGGER tally_versions_1_truncate ON t;
 SELECT * FROM tally.as_of(NULL::t, 0);
 CALL tally.keep_versions('t');

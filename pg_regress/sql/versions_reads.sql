@@ -70,6 +70,25 @@ SELECT scans('SELECT * FROM tally.as_of(NULL::t, version => 0) WHERE id = 2');
 SELECT scans($$SELECT * FROM tally.as_of(NULL::t, tally.version_at('t', now())) WHERE id IN (2, 3)$$);
 SELECT version, t.* FROM tally.history('t'), tally.as_of(NULL::t, version) AS t WHERE id = 2;
 
+-- The version may be a subquery, wherever the call stands and whatever the subquery refers to.
+SELECT scans($$SELECT * FROM tally.as_of(NULL::t, version => (SELECT max(version) FROM tally.history('t'))) WHERE id = 2$$);
+CREATE TABLE marks AS SELECT n::bigint AS mark FROM generate_series(0, 1) AS n;
+CREATE VIEW first AS SELECT * FROM tally.as_of(NULL::t, (SELECT min(mark) FROM marks));
+SELECT scans('SELECT * FROM first WHERE id = 2');
+SELECT a.v, b.v, a FROM first AS a FULL JOIN tally.as_of(NULL::t, (SELECT max(mark) FROM marks)) AS b USING (id) WHERE id = 2;
+WITH last AS MATERIALIZED (SELECT max(mark) AS mark FROM marks)
+SELECT sum(v) FROM tally.as_of(NULL::t, (TABLE last)) UNION ALL SELECT sum(v) FROM tally.as_of(NULL::t, (TABLE last) - 1);
+SELECT mark, a.v, (SELECT v FROM tally.as_of(NULL::t, (SELECT 1 - mark)) WHERE id = 2) AS other
+FROM marks JOIN (VALUES (0), (1)) AS wanted (mark) USING (mark)
+     LEFT JOIN tally.as_of(NULL::t, (SELECT max(m.mark) FROM marks AS m WHERE m.mark <= wanted.mark)) AS a ON id = 2
+ORDER BY mark;
+SELECT mark FROM marks WHERE EXISTS (SELECT FROM tally.as_of(NULL::t, (SELECT mark)) WHERE id = 2 AND v = 1);
+SELECT mark FROM marks WHERE mark IN (SELECT v FROM tally.as_of(NULL::t, (SELECT min(mark) FROM marks)));
+SELECT count(*) FROM tally.as_of(NULL::t, (SELECT min(mark) FROM marks)) WITH ORDINALITY;
+UPDATE marks SET mark = v + 5 FROM tally.as_of(NULL::t, (SELECT max(mark) FROM marks)) WHERE id = mark + 1 RETURNING mark;
+SELECT failure('SELECT * FROM first WHERE id = 2');
+DROP VIEW first;
+
 -- Keys that are equal but written differently are one key.
 UPDATE t SET id = 2.0 WHERE id = 2;
 SELECT * FROM tally.changes(NULL::t, 1);
@@ -84,3 +103,29 @@ UPDATE t SET v = 5;
 SELECT bool_or(scans = 'Gather') AS is_parallel FROM scans('SELECT sum(v) FROM tally.as_of(NULL::t, 1)');
 SELECT count(*), sum(v) FROM tally.as_of(NULL::t, 1);
 ROLLBACK;
+RESET ALL;
+
+-- While a statement runs, its changes have no entries yet. Whatever could see them is refused.
+CREATE TABLE u (id integer PRIMARY KEY, v integer);
+INSERT INTO u VALUES (1, 1), (2, 2);
+CALL tally.keep_versions('u');
+CREATE FUNCTION total() RETURNS bigint LANGUAGE sql AS 'SELECT sum(v) FROM tally.as_of(NULL::u, 0)';
+CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE NOTICE 'version 0 has %', (SELECT sum(v) FROM tally.as_of(NULL::u, 0));
+    RETURN NULL;
+END $$;
+UPDATE u SET v = v + total();
+CREATE TRIGGER audit AFTER UPDATE ON u FOR EACH ROW EXECUTE FUNCTION audit();
+BEGIN;
+SELECT failure('UPDATE u SET v = v + 10');
+ALTER FUNCTION audit STABLE;
+UPDATE u SET v = v + 10;
+ALTER FUNCTION audit VOLATILE;
+CREATE OR REPLACE TRIGGER audit AFTER UPDATE ON u EXECUTE FUNCTION audit();
+CREATE CONSTRAINT TRIGGER late AFTER UPDATE ON u INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION audit();
+ALTER FUNCTION total STABLE;
+UPDATE u SET v = v + total();
+INSERT INTO u SELECT 3, 3 UNION ALL SELECT id + 10, v FROM tally.as_of(NULL::u, 0);
+COMMIT;
+SELECT * FROM versions(NULL::u);

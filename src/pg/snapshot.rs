@@ -65,6 +65,13 @@ pub(super) fn active() -> pg_sys::Snapshot {
     }
 }
 
+/// The running statement sees what this transaction's commands before this one have written.
+#[inline]
+pub fn command() -> CommandId {
+    // SAFETY: the active snapshot is live.
+    unsafe { (*active()).curcid }
+}
+
 thread_local! {
     /// How many command ids went to [`only_inserting`], modulo 2^32.
     static INSERTING_COMMANDS: Cell<CommandId> = const { Cell::new(0) };

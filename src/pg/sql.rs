@@ -10,7 +10,7 @@ use pgrx::pg_sys::{self, Oid};
 
 use super::spi::{Access, Spi};
 use super::value::Row;
-use super::{names, relation, role, settings, snapshot};
+use super::{catalog, names, relation, role, settings, snapshot};
 
 /// Shows `visit` the rows of a query on all that has been committed, as the server reads its catalogs.
 pub fn stream(sql: &str, visit: impl FnMut(Row)) {
@@ -39,9 +39,8 @@ pub fn execute(sql: &str) -> Vec<Record> {
 /// Runs statements as the owner of the extension's tables. The caller answers for the user's right
 /// to them, and they must run no code of the user's.
 pub fn execute_as_extension(sql: &str) -> Vec<Record> {
-    let table = names::find_relation(names::schema("tally"), "publications");
-    let owner = table.and_then(relation::owner_of).expect("the extension has its tables");
-    role::restricted(owner, || execute(sql))
+    let owner = relation::owner_of(catalog::our_relation("publications"));
+    role::restricted(owner.expect("the table exists"), || execute(sql))
 }
 
 fn run(sql: &str, access: Access, visit: impl FnMut(Row)) {

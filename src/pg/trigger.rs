@@ -88,6 +88,12 @@ impl<'call> Firing<'call> {
     }
 }
 
+/// Whether an AFTER trigger of a table, deferred or not, has yet to fire or is firing.
+pub fn is_any_due(table: Oid) -> bool {
+    // SAFETY: the function accepts any OID.
+    unsafe { pg_sys::AfterTriggerPendingOnRel(table) }
+}
+
 /// The names of a table's triggers, with those that a partition has from its parent.
 pub fn names_on(table: &Relation) -> Vec<String> {
     // SAFETY: the relation is open, and nothing here can make the server rebuild its triggers.

@@ -4,9 +4,9 @@
 
 use pgrx::pg_sys::Oid;
 
-use super::commit;
 use super::log::{Log, Version};
 use super::store::{self, Registration, Store};
+use super::{commit, unrecorded};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::Sight;
 use crate::pg::relation::{self, Privilege, Relation, TableLock};
@@ -117,6 +117,7 @@ impl History {
 
     /// `version`, if it can be read.
     pub fn require(&self, version: i64) -> i64 {
+        unrecorded::refuse_reading(&self.table, self.store.number);
         if !(self.oldest.number..=self.newest.number).contains(&version) {
             self.refuse(&format!("version {version}"));
         }

@@ -9,8 +9,8 @@ use std::cell::{Cell, RefCell};
 use pgrx::pg_sys::Oid;
 
 use super::log::{Counts, Log, Version};
-use super::record;
 use super::store::{self, Entry, Kind, Registration, Store};
+use super::{record, unrecorded};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::{Bound, Search, Sight, Writer};
 use crate::pg::scratch::Scratch;
@@ -46,7 +46,7 @@ fn with_pending<T>(store: &Store, work: impl FnOnce(&mut Pending) -> T) -> T {
             }
             all.push(Pending {
                 store: *store,
-                batch: sequence::draw(store.batches),
+                batch: draw_batch(store),
                 role: role::current(),
                 has_inserts: false,
                 least_step: 0,
@@ -57,6 +57,17 @@ fn with_pending<T>(store: &Store, work: impl FnOnce(&mut Pending) -> T) -> T {
         });
         work(&mut all[at])
     })
+}
+
+/// A restore sets sequences last, so one that lags shows a table's rows arriving after its history.
+#[cold]
+fn draw_batch(store: &Store) -> i64 {
+    let highest = Log::open(store, Sight::Latest).highest_batch();
+    let batch = sequence::draw(store.batches);
+    if batch <= highest {
+        store::damaged(&format!("{} is behind the history.", store.name("batches")));
+    }
+    batch
 }
 
 /// The batch for a new entry, and the least step that it may have.
@@ -115,6 +126,7 @@ impl Ending for Numbering {
     fn forget() {
         PENDING.take();
         IS_NUMBERED.set(false);
+        unrecorded::forget();
     }
 }
 

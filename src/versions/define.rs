@@ -3,8 +3,8 @@
 use pgrx::pg_sys::Oid;
 
 use super::queries::{self, ENTRY};
-use super::store::{self, BATCH, FORMAT, KIND, SCHEMA, STEP, Store, list};
-use super::{access, follow, log, mirror};
+use super::store::{self, BATCH, FORMAT, KIND, SCHEMA, STEP, Store, any_of, list};
+use super::{access, follow, log, mirror, strays};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::Writer;
 use crate::pg::relation::{self, Relation, TableLock};
@@ -52,21 +52,21 @@ pub fn keep(table: Oid, retention: &str) {
     citus::refuse_distributed(table.oid(), KEEP, "Keep versions of a local table.");
     let key = store::require_key(&table, KEEP);
     require_fit(&table, &tree);
-    if store::number_of(&table).is_some() {
-        store::damaged("It has triggers that no history belongs to.");
-    }
+    // This refuses to drop a history that a restore has brought only in part.
+    super::store_of(table.oid());
+    // DDL refuses a table that is open.
+    let (oid, name) = (table.oid(), table.qualified_name());
+    drop(table);
     follow::quietly(|| {
-        let store = create_store(&table, &key, &retention);
-        let (name, trigger) = (table.qualified_name(), store::row_trigger(store.number));
-        let triggers = format!(
+        strays::drop_from(oid, &tree);
+        let store = create_store(&Relation::locked(oid), &key, &retention);
+        let (trigger, condition) =
+            (store::row_trigger(store.number), store::row_condition(store.number));
+        sql::execute_as_extension(&format!(
             "CREATE TRIGGER {trigger} AFTER INSERT OR UPDATE OR DELETE ON {name}
-                 FOR EACH ROW EXECUTE FUNCTION tally.record_change();
+                 FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION tally.record_change();
              ALTER TABLE {name} ENABLE ALWAYS TRIGGER {trigger}"
-        );
-        // ALTER TABLE refuses a table that is open.
-        let oid = table.oid();
-        drop(table);
-        sql::execute_as_extension(&triggers);
+        ));
         add_truncate_triggers(&store, &tree);
         mirror::ownership_of(&Relation::locked(oid), &store);
     });
@@ -74,7 +74,6 @@ pub fn keep(table: Oid, retention: &str) {
 
 /// Refuses a table whose rows could change unseen.
 pub fn require_fit(table: &Relation, tree: &[Oid]) {
-    let oids: Vec<_> = tree.iter().map(|oid| oid.to_u32().to_string()).collect();
     let facts = sql::select_one(&format!(
         "SELECT bool_or(relispartition AND oid = {root}),
                 bool_or(NOT relispartition AND relkind = 'r'
@@ -83,8 +82,8 @@ pub fn require_fit(table: &Relation, tree: &[Oid]) {
                 bool_or(relkind <> 'p' AND relam <> (SELECT oid FROM pg_am WHERE amname = 'heap')),
                 bool_or(reloftype <> 0),
                 EXISTS (SELECT FROM pg_attribute WHERE attrelid = {root} AND attgenerated = 'v')
-         FROM pg_class WHERE oid IN ({})",
-        oids.join(", "),
+         FROM pg_class WHERE oid = {}",
+        any_of(tree),
         root = table.oid().to_u32()
     ));
     let name = table.name();
@@ -115,12 +114,15 @@ pub fn stored_type(column: &Column) -> String {
 }
 
 fn create_store(table: &Relation, key: &[Column], retention: &str) -> Store {
-    let registration = format!(
-        "INSERT INTO tally.version_stores (target, format, is_recording, retention)
-         VALUES ({}::oid, {FORMAT}, true, {retention}) RETURNING store",
+    let mut numbers = std::iter::repeat_with(|| {
+        sql::execute_as_extension("SELECT nextval('tally.version_stores_store_seq')")[0].number(0)
+    });
+    let n: i32 = numbers.find(|&n| !strays::is_taken(n)).expect("the numbers do not end");
+    sql::execute_as_extension(&format!(
+        "INSERT INTO tally.version_stores (store, target, format, is_recording, retention)
+         VALUES ({n}, {}::oid, {FORMAT}, true, {retention})",
         table.oid().to_u32()
-    );
-    let n: i32 = sql::execute_as_extension(&registration)[0].number(0);
+    ));
     let (rows, versions) = (format!("{SCHEMA}.rows_{n}"), format!("{SCHEMA}.versions_{n}"));
     let (mut columns, mut no_statistics) = (String::new(), String::new());
     names::with_system_path(|| {
@@ -231,11 +233,10 @@ pub fn add_truncate_triggers(store: &Store, tables: &[Oid]) {
 
 /// Drops the recording triggers of locked tables. Those that come from a parent go with the parent's.
 pub fn drop_triggers(tables: &[Oid]) {
-    let oids: Vec<_> = tables.iter().map(|oid| oid.to_u32().to_string()).collect();
     let statements = sql::select(&format!(
         "SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) FROM pg_trigger
-         WHERE tgrelid IN ({}) AND tgparentid = 0 AND tgfoid = 'tally.record_change'::regproc",
-        oids.join(", ")
+         WHERE tgrelid = {} AND tgparentid = 0 AND tgfoid = 'tally.record_change'::regproc",
+        any_of(tables)
     ));
     for statement in &statements {
         sql::execute_as_extension(statement.text(0));
@@ -249,9 +250,12 @@ pub fn stop(table: Oid) {
         access::require_store(&relation);
     }
     drop(relation);
-    follow::quietly(|| {
-        drop_triggers(&tree);
-        store.inspect(|&(number, _)| drop_store(number));
+    follow::quietly(|| match store {
+        Some((number, _)) => {
+            drop_triggers(&tree);
+            drop_store(number);
+        }
+        None => strays::drop_from(table, &tree),
     });
 }
 

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use pgrx::pg_sys::Oid;
 
 use super::record::Recorder;
-use super::store::{self, Kind, Store};
+use super::store::{self, Kind, Store, any_of};
 use super::{define, mirror};
 use crate::pg::ddl::{self, Step};
 use crate::pg::error::{Report, SqlState};
@@ -74,8 +74,7 @@ pub fn after_commands() {
     });
     let objects = commands.iter().map(|command| command.object).chain(attached);
     let objects = objects.flat_map(|oid| [oid, relation::root_of(oid)]);
-    let objects: Vec<_> = objects.map(|oid| oid.to_u32().to_string()).collect();
-    let objects = format!("ANY ('{{{}}}'::oid[])", objects.join(","));
+    let objects = any_of(&objects.collect::<Vec<_>>());
     let condition = format!(
         "oid = {objects} OR relnamespace = {objects}
          OR oid IN (SELECT inhparent FROM pg_inherits WHERE inhrelid = {objects})"
@@ -136,19 +135,20 @@ fn follow_partitions(table: Oid, store: &Store, command: &ddl::Command) {
 
 /// Refuses to switch off, rename or add to the triggers, and keeps them firing on replicas too.
 fn require_triggers(table: Oid, store: &Store, altered: Oid) {
-    let oids: Vec<_> = tree_of(altered).iter().map(|oid| oid.to_u32().to_string()).collect();
     let odd = sql::select(&format!(
         "SELECT tgenabled = 'O' AND is_ours,
                 format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER %I', tgrelid::regclass, tgname)
-         FROM (SELECT *, calls AND is_named AND tgqual IS NULL AND tgattr = ''
-                         AND tgtype IN ({AFTER_EACH_ROW}, {BEFORE_TRUNCATE}) AS is_ours
+         FROM (SELECT *, calls AND is_named AND tgattr = ''
+                         AND CASE tgtype WHEN {AFTER_EACH_ROW} THEN strpos(pg_get_triggerdef(oid), '{}') > 0
+                                         ELSE tgtype = {BEFORE_TRUNCATE} AND tgqual IS NULL END AS is_ours
                FROM (SELECT *, tgfoid = 'tally.record_change'::regproc AS calls,
                             tgname IN ('{}', '{}') AS is_named
-                     FROM pg_trigger WHERE tgrelid IN ({})) AS all_triggers) AS judged
+                     FROM pg_trigger WHERE tgrelid = {}) AS all_triggers) AS judged
          WHERE (calls OR is_named) AND NOT (is_ours AND tgenabled = 'A')",
+        format_args!(" FOR EACH ROW WHEN ({}) EXECUTE ", store::row_condition(store.number)),
         store::row_trigger(store.number),
         store::truncate_trigger(store.number),
-        oids.join(", ")
+        any_of(&tree_of(altered))
     ));
     for trigger in odd {
         if !trigger.flag(0) {
@@ -188,9 +188,8 @@ pub fn after_drops(command: &str) {
             }
         }
         let parts = of_type("table column").chain(of_type("table constraint"));
-        let tables: Vec<_> = parts.filter_map(|row| row.optional(4)).collect();
-        for (oid, store) in stores_where(&format!("oid = ANY ('{{{}}}'::oid[])", tables.join(",")))
-        {
+        let tables: Vec<_> = parts.filter_map(|row| row.optional(4).map(|_| row.oid(4))).collect();
+        for (oid, store) in stores_where(&format!("oid = {}", any_of(&tables))) {
             let table = Relation::locked(oid);
             let columns: Vec<_> = of_type("table column")
                 .filter(|row| row.oid(1) == oid)
@@ -228,6 +227,13 @@ fn follow_dropped_trigger(number: i32, holder: Option<Oid>) {
     );
     let Some(table) = sql::select(&query).pop().map(|row| row.oid(0)) else { return };
     let Some(holder) = holder else {
+        // Dropping a partition locks its parent. Otherwise the trigger was a stray.
+        let is_parent = |&oid: &Oid| {
+            relation::is_locked(oid, TableLock::Exclusive) && Relation::locked(oid).is_partitioned()
+        };
+        if !tree_of(table).iter().any(is_parent) {
+            return;
+        }
         Relation::open(table, TableLock::Read);
         let hint = "Detach the partition first, which is recorded as a version, and then drop it.";
         refuse(table, "drop a partition of", "Its rows would go unrecorded.", hint);

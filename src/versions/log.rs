@@ -82,6 +82,11 @@ impl Log {
         search.first(Bound::Equal, &[batch.into()], Version::of)
     }
 
+    pub fn highest_batch(&self) -> i64 {
+        let search = Search::new(&self.table, self.store.log_by_batch, self.sight);
+        search.last(Bound::Equal, &[], Version::of).unwrap_or_else(|| self.is_empty()).batch
+    }
+
     pub fn at(&self, time: Time) -> Option<Version> {
         let search = Search::new(&self.table, self.store.log_by_time, self.sight);
         search.last(Bound::AtMost, &[time.into()], Version::of)

@@ -20,7 +20,10 @@ mod log;
 mod mirror;
 mod queries;
 mod record;
+mod restore;
 mod store;
+mod strays;
+mod unrecorded;
 mod upsert;
 
 pub use define::forget_dropped_tables;
@@ -29,7 +32,7 @@ pub use edit::compact;
 use pgrx::pg_sys::Oid;
 
 use crate::pg::call::{Call, sql_functions};
-use crate::pg::error::Report;
+use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::Relation;
 use crate::pg::{settings, support, transaction};
 use access::History;
@@ -53,12 +56,16 @@ sql_functions! {
     "as_of" => queries::as_of,
     "plan_as_of" => |call| support::substitute(call, queries::function_for),
     "changes" => queries::changes,
-    "restore" => |call: Call| edit::restore(call.required(0, "target"), call.required(1, "version")),
+    "restore" => |call: Call| restore::restore(call.required(0, "target"), call.required(1, "version")),
     "compact" => |call: Call| edit::compact(call.required(0, "target")),
     "erase" => |call: Call| {
         edit::erase(call.required(0, "target"), &call.required::<String>(1, "condition"));
     },
     "record_change" => record::on_trigger,
+    "count_change" => |call: Call| {
+        unrecorded::add(call.arg(0));
+        true
+    },
     "follow_ddl" => |_| follow::after_commands(),
     "follow_drops" => |call: Call| follow::after_drops(&call.arg::<String>(0)),
     "may_read_history" => |call: Call| {
@@ -78,14 +85,23 @@ pub fn init() {
     transaction::watch_endings::<commit::Numbering>();
 }
 
+fn tell(message: String) {
+    Report::new(SqlState::ERRCODE_SUCCESSFUL_COMPLETION, message).notify();
+}
+
+/// The store that records a locked table or partition.
+fn store_of(table: Oid) -> Option<i32> {
+    store::number_of(&Relation::locked(table)).filter(|&number| strays::is_recorded(table, number))
+}
+
 /// Whether changes of this locked table or partition are recorded.
 pub fn is_versioned(table: Oid) -> bool {
-    store::number_of(&Relation::locked(table)).is_some()
+    store_of(table).is_some()
 }
 
 /// To be called when rows of a locked table move in a way that shows them to older snapshots.
 pub fn note_frozen_move(table: Oid) {
-    if let Some(number) = store::number_of(&Relation::locked(table)) {
+    if let Some(number) = store_of(table) {
         commit::note_abrupt_change(&Store::open(number));
     }
 }

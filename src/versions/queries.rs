@@ -1,5 +1,7 @@
 //! The functions that read history, and the SQL behind them.
 
+use std::ffi::CStr;
+
 use pgrx::pg_sys::{self, Oid};
 
 use super::access::History;
@@ -11,6 +13,7 @@ use crate::pg::heap::Sight;
 use crate::pg::relation::{self, Relation, TableLock};
 use crate::pg::rows::Table;
 use crate::pg::spi::{Access, Spi};
+use crate::pg::spool::Spool;
 use crate::pg::value::{Row, Value};
 use crate::pg::{names, role, settings, support};
 
@@ -18,7 +21,7 @@ use crate::pg::{names, role, settings, support};
 pub const ENTRY: &str = "\"tally entry\"";
 
 /// These make each key a look-up in an index, however stale the statistics are.
-pub const BY_INDEX: [(&std::ffi::CStr, &str); 7] = [
+const BY_INDEX: [(&CStr, &str); 7] = [
     (c"enable_seqscan", "off"),
     (c"enable_bitmapscan", "off"),
     (c"enable_hashjoin", "off"),
@@ -27,6 +30,23 @@ pub const BY_INDEX: [(&std::ffi::CStr, &str); 7] = [
     (c"enable_indexscan", "on"),
     (c"jit", "off"),
 ];
+
+/// Runs a statement that visits the rows of a named spool in order, and counts the rows that it gave
+/// or changed.
+pub fn run_by_index(
+    (name, rows): (&'static CStr, &Spool),
+    statement: &str,
+    access: Access,
+    visit: impl FnMut(Row),
+) -> u64 {
+    Spi::connect(|spi| {
+        spi.register(name, rows);
+        let statement = spi.prepare_serial(statement);
+        // Only the planning, so that the table's triggers run under the caller's settings.
+        settings::with(&BY_INDEX, || statement.plan(spi));
+        spi.run(&statement, access, &[], visit)
+    })
+}
 
 pub fn history(call: Call) {
     let (history, mut result) = (History::of(call.required(0, "target")), Table::returned_by(call));

@@ -6,12 +6,12 @@
 use pgrx::pg_sys::{CommandId, Datum, Oid};
 use tally_core::Vec;
 
-use super::commit;
-use super::store::{self, Entry, Kind, Registration, Store};
+use super::store::{self, Entry, Kind, Store};
+use super::{commit, strays, unrecorded};
 use crate::pg::call::Call;
 use crate::pg::heap::{Origin, Writer};
 use crate::pg::memory::Context;
-use crate::pg::relation::{self, Relation};
+use crate::pg::relation::Relation;
 use crate::pg::trigger::{Event, Firing};
 use crate::pg::value::{ColumnType, Row};
 use crate::pg::{scan, snapshot, transaction};
@@ -33,18 +33,22 @@ pub struct Recorder {
 pub fn on_trigger(call: Call) -> Datum {
     let firing = Firing::of(call);
     let create = |context| {
-        let number = store::number_in(&firing.name());
-        let registration = number.and_then(|it| snapshot::with_latest(|| Registration::find(it)));
-        // A trigger can be copied to another table, by a partial restore or by hand.
-        let is_registered =
-            |_: &i32| registration.is_some_and(|it| it.table == relation::root_of(firing.table()));
-        let number = number.filter(is_registered).unwrap_or_else(|| {
+        let number = store::number_in(&firing.name()).unwrap_or_else(|| {
             store::damaged(&format!("No history belongs to trigger \"{}\".", firing.name()))
         });
-        Recorder::new(Store::open(number), firing.table(), context)
+        let recorder = strays::is_recorded(firing.table(), number)
+            .then(|| Recorder::new(Store::open(number), firing.table(), context));
+        if recorder.is_none() {
+            strays::warn(firing.table());
+        }
+        (number, recorder)
     };
-    // SAFETY: the state is always a `Recorder`, and recording fires no trigger.
-    let recorder: &Recorder = unsafe { call.site_state(create) };
+    // SAFETY: the state is always of this type, and recording fires no trigger.
+    let (number, recorder) = unsafe { call.site_state(create) };
+    if !matches!(firing.event(), Event::AboutToTruncate) {
+        unrecorded::remove(*number);
+    }
+    let Some(recorder) = &*recorder else { return Datum::null() };
     let entries = || Writer::open(recorder.store.rows);
     let record =
         |entries: &Writer, kind, row| recorder.record(entries, kind, row, firing.command());

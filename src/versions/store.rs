@@ -16,7 +16,7 @@ use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::{Place, Writer};
 use crate::pg::relation::{Relation, TableLock};
 use crate::pg::value::{Column, Row, Value};
-use crate::pg::{names, scan, snapshot, trigger};
+use crate::pg::{catalog, names, scan, snapshot, trigger};
 
 pub const FORMAT: i64 = 1;
 pub const SCHEMA: &str = "tally_history";
@@ -160,6 +160,11 @@ pub fn row_trigger(number: i32) -> String {
     format!("{TRIGGER_PREFIX}{number}")
 }
 
+/// What follows WHEN in the row trigger, as the server shows it.
+pub fn row_condition(number: i32) -> String {
+    format!("tally.count_change({number})")
+}
+
 /// The trigger that each table with storage has for TRUNCATE.
 pub fn truncate_trigger(number: i32) -> String {
     format!("{TRIGGER_PREFIX}{number}_truncate")
@@ -186,8 +191,7 @@ pub struct Registration {
 
 impl Registration {
     fn registry() -> Oid {
-        names::find_relation(names::schema("tally"), "version_stores")
-            .expect("it is the extension's")
+        catalog::our_relation("version_stores")
     }
 
     fn is_for(row: Row, number: i32) -> bool {
@@ -250,6 +254,12 @@ fn require_format(format: i64) {
 pub fn list<'a>(prefix: &str, columns: impl IntoIterator<Item = &'a Column>) -> String {
     let name = |column: &Column| format!("{prefix}{}", names::quote(&column.name));
     columns.into_iter().map(name).collect::<Vec<_>>().join(", ")
+}
+
+/// What follows `=` in the SQL that tells whether an OID is one of these.
+pub fn any_of(oids: &[Oid]) -> String {
+    let oids: Vec<_> = oids.iter().map(|oid| oid.to_u32().to_string()).collect();
+    format!("ANY ('{{{}}}'::oid[])", oids.join(","))
 }
 
 /// The SQL that tells whether the key after one prefix equals that after another.

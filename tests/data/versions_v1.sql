@@ -22,7 +22,8 @@ CREATE INDEX rows_by_batch_7 ON tally_history.rows_7 ("tally batch");
 CREATE INDEX rows_by_key_7 ON tally_history.rows_7 (id, "tally batch");
 CREATE INDEX versions_by_batch_7 ON tally_history.versions_7 (batch);
 CREATE INDEX versions_by_time_7 ON tally_history.versions_7 (committed_at, version);
-CREATE TRIGGER tally_versions_7 AFTER INSERT OR DELETE OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION tally.record_change();
+CREATE TRIGGER tally_versions_7 AFTER INSERT OR DELETE OR UPDATE ON t FOR EACH ROW
+WHEN (tally.count_change(7)) EXECUTE FUNCTION tally.record_change();
 ALTER TABLE t ENABLE ALWAYS TRIGGER tally_versions_7;
 CREATE TRIGGER tally_versions_7_truncate BEFORE TRUNCATE ON t FOR EACH STATEMENT EXECUTE FUNCTION tally.record_change();
 ALTER TABLE t ENABLE ALWAYS TRIGGER tally_versions_7_truncate;

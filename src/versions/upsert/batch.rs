@@ -24,6 +24,8 @@ pub struct Batch {
     pub has_deletes: bool,
     /// The `columns`, [`IS_DELETE`] and [`NUMBER`]. A delete has only its key and `latest_by`.
     pub rows: Spool,
+    /// The columns of the query that nothing uses.
+    pub ignored: Vec<String>,
     pub duplicates: i64,
     pub null_keys: i64,
 }
@@ -36,7 +38,7 @@ impl Batch {
     pub fn read(upsert: &Upsert, table: &Relation, key: Vec<Column>) -> Self {
         let (query, mut input) = Spi::connect(|spi| prepare(spi, upsert));
         let flag = Column { name: IS_DELETE.into(), ..input.pop().expect("the flag comes last") };
-        let columns = match_columns(upsert, table, &key, &input);
+        let (columns, ignored) = match_columns(upsert, table, &key, &input);
         let latest_by =
             upsert.latest_by.as_deref().map(|typed| find_latest_by(typed, table, &columns));
         let latest_at = columns.iter().position(|column| Some(column) == latest_by.as_ref());
@@ -72,7 +74,7 @@ impl Batch {
         named.push((NUMBER.into(), ColumnType::plain(pgrx::pg_sys::INT8OID)));
         let (rows, has_deletes) = (Spool::with_columns(&named), upsert.deleted_when.is_some());
         let mut batch =
-            Self { key, columns, latest_by, has_deletes, rows, duplicates: 0, null_keys };
+            Self { key, columns, latest_by, has_deletes, rows, ignored, duplicates: 0, null_keys };
         batch.pick(sorter, latest_at, &named);
         batch
     }
@@ -164,13 +166,13 @@ fn prepare(spi: &Spi, upsert: &Upsert) -> (Statement, Vec<Column>) {
     (statement, columns)
 }
 
-/// The table's columns that the query gives, starting with the key.
+/// The table's columns that the query gives, starting with the key, and the names of unused ones.
 fn match_columns(
     upsert: &Upsert,
     table: &Relation,
     key: &[Column],
     input: &[Column],
-) -> Vec<Column> {
+) -> (Vec<Column>, Vec<String>) {
     let (name, mut columns) = (table.name(), table.columns());
     let is_given = |column: &Column| input.iter().any(|it| it.name == column.name);
     let condition =
@@ -180,14 +182,23 @@ fn match_columns(
             .iter()
             .any(|it| (0..it.count()).any(|at| it.is(at, name) || it.is(at, &names::quote(name))))
     };
+    let left_out = columns.iter().find(|column| !column.is_generated && !is_given(column));
+    let mut ignored = Vec::new();
     for (at, given) in input.iter().enumerate() {
         if input[..at].iter().any(|earlier| earlier.name == given.name) {
             let message = format!("the query has two columns named \"{}\"", given.name);
             refuse(SqlState::ERRCODE_DUPLICATE_COLUMN, message, "Columns are matched by name.");
         } else if !columns.iter().any(|it| it.name == given.name) && !is_in_condition(&given.name) {
-            let message = format!("column \"{}\" of the query is not in \"{name}\"", given.name);
-            let hint = "Columns are matched by name. Rename it with AS, leave it out, or use it in deleted_when.";
-            refuse(SqlState::ERRCODE_UNDEFINED_COLUMN, message, hint);
+            // Only beside a column that is left out can it be a misspelling, which would lose data.
+            if let Some(left_out) = left_out {
+                let message =
+                    format!("column \"{}\" of the query is not in \"{name}\"", given.name);
+                Report::new(SqlState::ERRCODE_UNDEFINED_COLUMN, message)
+                    .detail(format!("It may be meant for \"{}\", which the query lacks.", left_out.name))
+                    .hint("Columns are matched by name. Rename it with AS, leave it out, or use it in deleted_when.")
+                    .raise();
+            }
+            ignored.push(names::quote(&given.name));
         }
     }
     if let Some(missing) = key.iter().find(|column| !is_given(column)) {
@@ -195,7 +206,7 @@ fn match_columns(
         refuse(SqlState::ERRCODE_UNDEFINED_COLUMN, message, "Columns are matched by name.");
     }
     columns.retain(|column| is_given(column) && !key.contains(column));
-    key.iter().cloned().chain(columns).collect()
+    (key.iter().cloned().chain(columns).collect(), ignored)
 }
 
 fn find_latest_by(typed: &str, table: &Relation, given: &[Column]) -> Column {

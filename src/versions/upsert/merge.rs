@@ -9,10 +9,10 @@ use std::cell::Cell;
 use super::batch::{Batch, IS_DELETE, NUMBER};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::Relation;
-use crate::pg::spi::{Access, Spi};
-use crate::pg::value::{Column, Value};
-use crate::pg::{names, settings, snapshot, transaction};
-use crate::versions::queries::BY_INDEX;
+use crate::pg::spi::Access;
+use crate::pg::value::{Column, Row, Value};
+use crate::pg::{names, snapshot, transaction};
+use crate::versions::queries::run_by_index;
 use crate::versions::store::{list, same_key};
 
 /// Each failed attempt means that another transaction has committed some of the batch's keys.
@@ -83,13 +83,8 @@ pub fn apply(table: &Relation, batch: &Batch) -> Counts {
 /// Runs a statement that visits the batch in order, and returns the first value of its result.
 fn run(batch: &Batch, statement: &str, access: Access) -> Option<String> {
     let mut result = None;
-    Spi::connect(|spi| {
-        spi.register(c"tally_batch", &batch.rows);
-        let statement = spi.prepare_serial(statement);
-        // Only the planning, so that the table's triggers run under the caller's settings.
-        settings::with(&BY_INDEX, || statement.plan(spi));
-        spi.run(&statement, access, &[], |row| result = row.get(0).map(Value::show));
-    });
+    let visit = |row: Row| result = row.get(0).map(Value::show);
+    run_by_index((c"tally_batch", &batch.rows), statement, access, visit);
     result
 }
 

@@ -44,7 +44,12 @@ impl Upsert {
                 batch.duplicates,
                 batch.null_keys
             );
-            Report::new(SqlState::ERRCODE_SUCCESSFUL_COMPLETION, message).notify();
+            let mut notice = Report::new(SqlState::ERRCODE_SUCCESSFUL_COMPLETION, message);
+            if !batch.ignored.is_empty() {
+                let ignored = batch.ignored.join(", ");
+                notice = notice.detail(format!("Ignored columns that the table lacks: {ignored}."));
+            }
+            notice.notify();
         });
     }
 }

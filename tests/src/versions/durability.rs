@@ -2,8 +2,8 @@
 
 use postgres::error::SqlState;
 
-use super::{PARTITIONED, PLAIN, State, as_of, newest};
-use crate::support::{Cluster, Database, run};
+use super::{PARTITIONED, PLAIN, State, as_of, newest, read};
+use crate::support::{Cluster, Database, run, wait_until};
 
 /// Four versions of a table with an owner, partitions and a dropped column.
 fn fill(database: &Database) -> Vec<State> {
@@ -79,6 +79,70 @@ fn clean_restore_replaces_a_versioned_table_and_its_history() {
     database.execute("DELETE FROM t");
     database.psql(&dump);
     assert_eq!(all_versions(&database), expected);
+}
+
+#[test]
+fn a_table_restored_without_its_history_takes_writes_and_can_start_anew() {
+    let source = Database::fresh();
+    fill(&source);
+    let other = "CREATE TABLE u (id integer PRIMARY KEY); CALL tally.keep_versions('u')";
+    for (option, copy) in [("--table=t*", Database::fresh()), ("--schema-only", Database::empty())]
+    {
+        copy.psql(&run(source.command("pg_dump").arg(option)));
+        copy.execute("TRUNCATE t; INSERT INTO t VALUES (1, 1, 1)");
+        copy.execute(other);
+        copy.execute("INSERT INTO t VALUES (2, 2, 2)");
+        assert!(copy.connect().query("SELECT * FROM tally.as_of(NULL::t, 0)", &[]).is_err());
+        copy.execute("CALL tally.keep_versions('t'); DELETE FROM t WHERE id = 1");
+        let expected = [vec![(1, (1, 1)), (2, (2, 2))], vec![(2, (2, 2))]];
+        assert_eq!(all_versions(&copy), expected.map(State::from_iter));
+        assert_eq!(copy.psql("SELECT count(*) FROM tally.history('u')"), "1");
+        let stores = "SELECT count(*) FROM pg_tables WHERE schemaname = 'tally_history'";
+        assert_eq!(copy.psql(stores), "4");
+    }
+}
+
+#[test]
+fn a_history_that_is_restored_in_part_refuses_writes() {
+    for damage in
+        ["DELETE FROM tally.version_stores", "ALTER SEQUENCE tally_history.batches_1 RESTART"]
+    {
+        let database = Database::fresh();
+        fill(&database);
+        database.execute(damage);
+        let error = database.connect().batch_execute("DELETE FROM t").unwrap_err();
+        assert_eq!(error.code(), Some(&SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE));
+        database.execute("CALL tally.stop_versions('t'); DELETE FROM t");
+    }
+}
+
+#[test]
+fn each_transaction_that_a_subscription_applies_is_a_version() {
+    let cluster = Cluster::start(&["wal_level = logical"]);
+    let (source, copy) = (cluster.fresh_database(), cluster.fresh_database());
+    source.execute(&format!(
+        "{PLAIN}; INSERT INTO t VALUES (1, 1, 1); CREATE PUBLICATION p FOR TABLE t"
+    ));
+    source.execute("SELECT pg_create_logical_replication_slot('s', 'pgoutput')");
+    copy.execute(&format!("{PARTITIONED}; CALL tally.keep_versions('t')"));
+    copy.execute(&format!(
+        "CREATE SUBSCRIPTION s CONNECTION 'host={} dbname={}' PUBLICATION p WITH (create_slot = false)",
+        cluster.host().display(),
+        source.name()
+    ));
+    let mut expected = vec![State::new()];
+    for change in [
+        "",
+        "INSERT INTO t VALUES (2, 2, 2); UPDATE t SET v = v + 1; UPDATE t SET v = v * 2",
+        "UPDATE t SET id = 40 WHERE id = 1; DELETE FROM t WHERE id = 2",
+        "TRUNCATE t; INSERT INTO t VALUES (40, 4, 4), (5, 5, 5); UPDATE t SET v = 0",
+    ] {
+        source.execute(change);
+        expected.push(read(&mut source.connect(), "t"));
+        let is_applied = || read(&mut copy.connect(), "t") == expected[expected.len() - 1];
+        wait_until("the change is applied", is_applied);
+    }
+    assert_eq!(all_versions(&copy), expected);
 }
 
 #[test]

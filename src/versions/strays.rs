@@ -1,0 +1,73 @@
+//! Triggers and stores that a restore has brought without their history.
+//!
+//! A dump of one table has its triggers, and a dump of the schema has an empty store too. Neither has
+//! the row in `tally.version_stores`, and the number may be another table's by now. Such a table
+//! keeps no versions and takes writes like any other.
+
+use std::cell::RefCell;
+
+use pgrx::pg_sys::Oid;
+
+use super::define;
+use super::store::{self, Registration, SCHEMA, Store};
+use crate::pg::error::{Report, SqlState};
+use crate::pg::relation::{self, Relation, TableLock};
+use crate::pg::{names, role, scan, snapshot};
+
+thread_local! {
+    static WARNED_ABOUT: RefCell<Vec<Oid>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Whether triggers with this number record a table or partition. It is an error if that cannot be
+/// told, since a history that missed a change would be wrong once its restore is completed.
+pub fn is_recorded(table: Oid, number: i32) -> bool {
+    match snapshot::with_latest(|| Registration::find(number)) {
+        Some(registration) => registration.table == relation::root_of(table),
+        None if has_versions(number) => {
+            store::damaged(&format!("tally.version_stores has no row for store {number}."))
+        }
+        None => false,
+    }
+}
+
+fn log_of(number: i32) -> Option<Oid> {
+    names::find_relation(names::schema(SCHEMA), &format!("versions_{number}"))
+}
+
+fn has_versions(number: i32) -> bool {
+    let mut has_any = false;
+    if let Some(log) = log_of(number) {
+        let log = Relation::open(log, TableLock::Read);
+        scan::each_row_after(&log, Default::default(), |_| has_any = true);
+    }
+    has_any
+}
+
+/// Whether objects of a store have this number, registered or not.
+pub fn is_taken(number: i32) -> bool {
+    log_of(number).is_some()
+}
+
+/// Says once a session that a table's changes go unrecorded.
+pub fn warn(table: Oid) {
+    let table = relation::root_of(table);
+    if !WARNED_ABOUT.with_borrow(|all| all.contains(&table)) {
+        WARNED_ABOUT.with_borrow_mut(|all| all.push(table));
+        let message = format!("{} no longer keeps versions", names::show_relation(table));
+        Report::new(SqlState::ERRCODE_WARNING, message)
+            .detail("It was restored or copied without its history.")
+            .hint("CALL tally.keep_versions to start anew, or tally.stop_versions.")
+            .notify();
+    }
+}
+
+/// Drops the triggers of a locked table that is not registered, and the store that came with them.
+pub fn drop_from(table: Oid, tree: &[Oid]) {
+    let number = store::number_of(&Relation::locked(table));
+    define::drop_triggers(tree);
+    let is_own = |&number: &i32| {
+        let owner = Store::find(number).ok().and_then(|store| relation::owner_of(store.rows));
+        !Registration::exists(number) && owner.is_some_and(role::may_act_as)
+    };
+    number.filter(is_own).into_iter().for_each(define::drop_store);
+}

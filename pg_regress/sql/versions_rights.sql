@@ -37,6 +37,9 @@ SET ROLE regress_reader;
 SELECT id FROM tally.as_of(NULL::t, 0);
 RESET ROLE;
 GRANT SELECT ON t TO regress_reader;
+-- As after a restore without privileges.
+REVOKE ALL ON tally_history.earlier_1 FROM PUBLIC;
+CALL tally.keep_versions('t');
 SET ROLE regress_reader;
 SELECT * FROM attempts();
 SELECT version, role FROM tally.history('t') JOIN versions(NULL::t) USING (version);

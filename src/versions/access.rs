@@ -2,6 +2,8 @@
 //!
 //! These checks run no SQL, so that they can be part of a parallel query.
 
+use std::cell::RefCell;
+
 use pgrx::pg_sys::Oid;
 
 use super::log::{Log, Version};
@@ -11,7 +13,7 @@ use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::Sight;
 use crate::pg::relation::{self, Privilege, Relation, TableLock};
 use crate::pg::value::Value;
-use crate::pg::{names, transaction};
+use crate::pg::{names, scan, transaction};
 
 /// A table's history, which the current user may read in the statement's snapshot.
 pub struct History {
@@ -19,6 +21,34 @@ pub struct History {
     pub store: Store,
     pub oldest: Version,
     pub newest: Version,
+}
+
+thread_local! {
+    /// Stores that this transaction has started, whose version 0 its one snapshot may be too old for.
+    static UNPROVEN: RefCell<Vec<i32>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn note_start(number: i32) {
+    if transaction::has_fixed_snapshot() {
+        UNPROVEN.with_borrow_mut(|all| all.push(number));
+    }
+}
+
+pub fn forget() {
+    UNPROVEN.take();
+}
+
+/// Whether the snapshot has the very rows that a locked table or partition has now.
+fn is_seen_whole(table: Oid) -> bool {
+    let (table, mut is_current, mut unseen) = (Relation::locked(table), true, 0_i64);
+    if table.is_ordinary_table() {
+        scan::each_row_after(&table, Default::default(), |_| unseen += 1);
+        scan::each_row(&table, |row| {
+            (is_current, unseen) = (scan::is_latest(&table, row), unseen - 1);
+            is_current
+        });
+    }
+    is_current && unseen == 0
 }
 
 /// The table of a store, if the current user may read all of its rows and columns.
@@ -90,7 +120,13 @@ impl History {
     pub fn numbered(number: i32) -> Self {
         let table = open_table(number);
         // With these locks, nothing abrupt can commit after the check for it.
-        lock_tree(&table, TableLock::Read);
+        let tree = lock_tree(&table, TableLock::Read);
+        if UNPROVEN.with_borrow(|all| all.contains(&number)) {
+            if !tree.into_iter().all(is_seen_whole) {
+                too_old("The table changed between this snapshot and the start of its history.");
+            }
+            UNPROVEN.with_borrow_mut(|all| all.retain(|&it| it != number));
+        }
         let Registration { is_recording, is_latest, .. } = registration(number);
         if !is_latest {
             too_old("TRUNCATE or DDL has changed the table since this snapshot was taken.");

@@ -10,7 +10,7 @@ use pgrx::pg_sys::Oid;
 
 use super::log::{Counts, Log, Version};
 use super::store::{self, Entry, Kind, Registration, Store};
-use super::{record, unrecorded};
+use super::{access, record, unrecorded};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::{Bound, Search, Sight, Writer};
 use crate::pg::scratch::Scratch;
@@ -127,6 +127,7 @@ impl Ending for Numbering {
         PENDING.take();
         IS_NUMBERED.set(false);
         unrecorded::forget();
+        access::forget();
     }
 }
 

@@ -47,7 +47,15 @@ pub fn keep(table: Oid, retention: &str) {
             "UPDATE tally.version_stores SET retention = {retention}
              WHERE store = {number} AND retention::text <> {retention}::text"
         ));
-        return follow::quietly(|| renew_readers(&table, &Store::open(number)));
+        let store = Store::open(number);
+        return follow::quietly(|| {
+            renew_readers(&table, &store);
+            // A restore may have left out privileges.
+            sql::execute_as_extension(&format!(
+                "GRANT SELECT ON {} TO PUBLIC",
+                store.name("earlier")
+            ));
+        });
     }
     citus::refuse_distributed(table.oid(), KEEP, "Keep versions of a local table.");
     let key = store::require_key(&table, KEEP);
@@ -68,6 +76,7 @@ pub fn keep(table: Oid, retention: &str) {
              ALTER TABLE {name} ENABLE ALWAYS TRIGGER {trigger}"
         ));
         add_truncate_triggers(&store, &tree);
+        access::note_start(store.number);
         mirror::ownership_of(&Relation::locked(oid), &store);
     });
 }

@@ -56,8 +56,8 @@ fn stores_where(condition: &str) -> Vec<(Oid, Store)> {
         store::TRIGGER_PREFIX
     ));
     let open = |row: &sql::Record| {
-        let store = Store::find(row.number(1)).ok()?;
-        Some((Relation::open(row.oid(0), TableLock::Read).oid(), store))
+        let table = Relation::open(row.oid(0), TableLock::Read).oid();
+        Some((table, Store::find(row.number(1)).ok()?))
     };
     rows.iter().filter_map(open).collect()
 }

@@ -96,12 +96,15 @@ impl Store {
             let name = format!("{stem}_{number}");
             names::find_relation(schema, &name).ok_or(name)
         };
+        // While the tables are locked, REINDEX CONCURRENTLY drops no index that is found here.
+        let lock = |table| Relation::open(table, TableLock::Read).oid();
+        let (rows, log) = (lock(find("rows")?), lock(find("versions")?));
         Ok(Self {
             number,
-            rows: find("rows")?,
+            rows,
             rows_by_key: find("rows_by_key")?,
             rows_by_batch: find("rows_by_batch")?,
-            log: find("versions")?,
+            log,
             log_by_version: find("versions_by_version")?,
             log_by_batch: find("versions_by_batch")?,
             log_by_time: find("versions_by_time")?,

@@ -73,3 +73,43 @@ fn serializable_writers_of_two_tables_in_either_order_all_commit() {
                    WHERE (a.new).id = (b.new).id";
     assert_eq!(database.psql(in_step), "400");
 }
+
+#[test]
+fn a_snapshot_that_missed_a_change_cannot_read_the_history_that_it_starts() {
+    for change in
+        ["SELECT", "INSERT INTO t VALUES (2, 2, 2)", "UPDATE t SET v = 2", "DELETE FROM t"]
+    {
+        let database = Database::fresh();
+        database.execute(&format!("{PARTITIONED}; INSERT INTO t VALUES (1, 1, 1)"));
+        let mut client = database.connect();
+        client.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT").unwrap();
+        database.execute(change);
+        client
+            .batch_execute("CALL tally.keep_versions('t'); INSERT INTO t VALUES (3, 3, 3)")
+            .unwrap();
+        let outcome = client.query("SELECT id FROM tally.as_of(NULL::t, 0)", &[]);
+        let outcome = outcome.map(|rows| rows.len()).map_err(|error| error.code().cloned());
+        let failure = Err(Some(postgres::error::SqlState::T_R_SERIALIZATION_FAILURE));
+        assert_eq!(outcome, if change == "SELECT" { Ok(1) } else { failure }, "{change}");
+    }
+}
+
+#[test]
+fn reindexing_the_history_concurrently_fails_no_reader_or_writer() {
+    let database = Database::fresh();
+    database.execute(&format!(
+        "{PLAIN}; INSERT INTO t VALUES (1, 1, 0); CALL tally.keep_versions('t')"
+    ));
+    let (mut client, mut maintainer) = (database.connect(), database.connect());
+    std::thread::scope(|scope| {
+        let reindexing = scope.spawn(move || {
+            for _ in 0..30 {
+                maintainer.batch_execute("REINDEX SCHEMA CONCURRENTLY tally_history").unwrap();
+            }
+        });
+        for version in (1..).take_while(|_| !reindexing.is_finished()) {
+            client.batch_execute("UPDATE t SET v = v + 1").unwrap();
+            assert_eq!(as_of(&mut client, (version - 1).into())[&1], (1, version - 1));
+        }
+    });
+}

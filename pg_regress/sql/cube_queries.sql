@@ -30,6 +30,36 @@ SELECT * FROM compare($$
     GROUP BY GROUPING SETS (a, b, c, label)$$);
 SELECT * FROM compare($$SELECT date_trunc('day', ts) + interval '1 hour', count(*) FROM events GROUP BY ROLLUP (date_trunc('day', ts))$$);
 
+-- A time that is cast or moved can be compared with a series, and a time can equal a bound.
+SELECT same, stored, live FROM unnest(ARRAY[
+    $$SELECT d, count(ts), count(e.*) FROM generate_series(date '2026-03-03', '2026-03-06', '1 day') AS d
+      LEFT JOIN events AS e ON ts::timestamp >= d AND d > ts - interval '1 day' GROUP BY 1$$,
+    $$SELECT n, count(*) FROM (VALUES (date '2026-03-01', date '2026-03-03'), ('2026-03-03', NULL)) AS periods (n, until)
+      JOIN (SELECT ts FROM events) AS e ON ts >= n AND ts < coalesce(until, 'infinity') GROUP BY 1$$,
+    $$SELECT count(*) FILTER (WHERE ts = '2026-03-02 10:00'), count(*) FILTER (WHERE ts <> '2026-03-02') FROM events$$,
+    $$SELECT CASE date '2026-03-02' + 0 WHEN ts::date THEN 1 END, to_char(interval '1 day' + ts, '"Week of" WW'),
+             extract(mon FROM ts), count(*) FROM events GROUP BY 1, 2, 3$$
+]) AS query, compare(query);
+
+-- Wrappers: one name for two CTEs, unused windows, computed columns under an outer join, and DISTINCT.
+SELECT same, stored, live FROM unnest(ARRAY[
+    $$WITH source AS (WITH source AS (SELECT *, row_number() OVER () FROM events OFFSET 0) SELECT * FROM source)
+      SELECT count(DISTINCT user_id) FROM source WHERE NOT user_id IS NULL$$,
+    $$WITH a AS (SELECT *, 1 AS one FROM events), b AS (SELECT *, coalesce(channel, 'none') AS way FROM a)
+      SELECT name, way, sum(one), count(*) FROM (VALUES ('c1'), ('c9')) AS cities (name) LEFT JOIN b ON city = name
+      GROUP BY ROLLUP (1, 2)$$,
+    $$WITH users AS (SELECT DISTINCT user_id FROM events) SELECT count(*), sum(1) FROM users$$,
+    $$WITH daily AS (SELECT ts::date AS day, user_id FROM events GROUP BY 1, 2)
+      SELECT n, count(DISTINCT user_id) FROM generate_series(1, 3) AS n JOIN daily ON day - n < '2026-03-01' GROUP BY 1$$,
+    $$SELECT initial, count(*) FROM (SELECT city, city > 'c2' AS initial FROM events GROUP BY city) AS cities GROUP BY 1$$
+]) AS query, compare(query);
+
+-- Exact casts and factors need no measure of their own.
+SELECT * FROM compare($$
+    SELECT province, count(DISTINCT user_id::text), count(DISTINCT user_id::numeric), sum(amount * 100), avg(-amount),
+           avg(amount * CASE channel WHEN 'app' THEN 0.50 END), sum(coalesce(CASE WHEN city = 'c1' THEN amount END, 1))
+    FROM events GROUP BY 1$$);
+
 -- A generic plan and an open cursor follow their own parameters, zone and snapshot.
 SET plan_cache_mode = force_generic_plan;
 SET tally.use_cubes = require;
@@ -74,7 +104,10 @@ SELECT tally.explain(query) FROM unnest(ARRAY[
     'SELECT extract(hour FROM ts), count(*) FROM events GROUP BY 1',
     'SELECT to_char(ts, ''YYYY MI''), count(*) FROM events GROUP BY 1',
     'SELECT count(*) FROM events WHERE ts BETWEEN ''2026-03-02 10:00'' AND ''2026-03-02 11:00''',
-    'SELECT count(events) FROM events',
+    'SELECT count(DISTINCT events) FROM events',
+    'SELECT sum(amount * ''Infinity'') FROM events',
+    'SELECT count(*) FROM (SELECT FROM events UNION ALL SELECT) AS e',
+    'SELECT max(place) FROM (SELECT rank() OVER (ORDER BY city) AS place FROM events) AS e',
     'SELECT count(*) FROM events WHERE random() < 2',
     'SELECT count(*) FROM ONLY events',
     'SELECT count(*) FROM events TABLESAMPLE SYSTEM (50)',
@@ -82,7 +115,7 @@ SELECT tally.explain(query) FROM unnest(ARRAY[
     'SELECT count(*) FROM (SELECT FROM events LIMIT 5) AS e',
     'SELECT DISTINCT count(*) OVER (PARTITION BY city) FROM events',
     'SELECT count(*) FROM guarded',
-    'SELECT count(one) FROM (SELECT) AS a LEFT JOIN (SELECT 1 AS one FROM events) AS e ON false'
+    'SELECT count(one) FROM (SELECT) AS a LEFT JOIN (SELECT 1 AS one FROM (SELECT) AS b LEFT JOIN events ON true) AS e ON false'
 ]) AS query;
 BEGIN ISOLATION LEVEL SERIALIZABLE;
 SELECT tally.explain('SELECT count(*) FROM events');
@@ -112,6 +145,13 @@ SELECT * FROM compare($$
            sum(cash), sum(huge), min(huge), avg(big), sum(big)
     FROM odd GROUP BY CUBE (1, 2)$$);
 SELECT * FROM compare($$SELECT count(DISTINCT tag), count(DISTINCT price), count(*) FROM odd WHERE tag = 'A' AND scale(price) = 2$$);
+
+-- A cast can change which values are equal. Of two equal ones, DISTINCT keeps one.
+SELECT tally.explain('SELECT count(DISTINCT name::text) FROM odd');
+CALL tally.create_cube('text_cube', 'odd', '{part}', ARRAY['count(DISTINCT name::text)']);
+SELECT * FROM compare('SELECT count(DISTINCT name::text) FROM odd');
+SELECT * FROM compare('SELECT count(DISTINCT name) FROM odd');
+SELECT tally.explain('SELECT max(price::text), count(DISTINCT name) FROM (SELECT DISTINCT price, name FROM odd) AS o');
 
 -- The planner's own functions are of no use to anyone else.
 SELECT * FROM tally.cube_cells(true, '{}') AS cells (a bigint);

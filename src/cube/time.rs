@@ -78,6 +78,7 @@ impl Chain {
         Some(chain)
     }
 
+    /// Whether its values may be out of order, so that no step can follow.
     fn is_closed(&self) -> bool {
         self.0.last().is_some_and(|step| matches!(step.kind, Kind::Field(_) | Kind::Cuts(..)))
     }
@@ -114,6 +115,7 @@ fn classify(call: &FunctionCall, place: usize) -> Option<Kind<Expr>> {
         (sign @ ("+" | "-"), 0, 2) if time.is_some() && other.type_oid() == INTERVALOID => {
             Kind::Shift(other, if sign == "+" { 1 } else { -1 })
         }
+        ("+", 1, 2) if time.is_some() && other.type_oid() == INTERVALOID => Kind::Shift(other, 1),
         ("+" | "-", _, 2) if time.is_some() && [of, INT4OID].contains(&other.type_oid()) => {
             Kind::Plain
         }
@@ -130,6 +132,8 @@ fn classify(call: &FunctionCall, place: usize) -> Option<Kind<Expr>> {
         }
         ("date" | "timestamp", 0, 1) if time.is_some() => local(None),
         ("timestamptz", 0, 1) if time.is_some() => as_instant,
+        // A cast that rounds the seconds.
+        ("timestamp" | "timestamptz", 0, 2) if other.type_oid() == INT4OID => Kind::Plain,
         ("date_trunc", 1, _) if time.is_some() => local(arguments.get(2).copied()),
         ("date_bin", 1, 3) => Kind::Plain,
         ("timezone", 1, 2) => match (time?, other.type_oid() == TEXTOID) {
@@ -148,16 +152,21 @@ fn classify(call: &FunctionCall, place: usize) -> Option<Kind<Expr>> {
 
 fn unit_of_field(field: &str) -> Option<Unit> {
     match field {
-        "dow" | "isodow" | "doy" => Some(Unit::Day),
-        "isoyear" => Some(Unit::Week),
-        "decade" | "century" | "millennium" => Some(Unit::Year),
+        "h" | "hr" | "hrs" => Some(Unit::Hour),
+        "d" | "dow" | "isodow" | "doy" => Some(Unit::Day),
+        "w" | "isoyear" => Some(Unit::Week),
+        "mon" | "mons" => Some(Unit::Month),
+        "qtr" => Some(Unit::Quarter),
+        "y" | "yr" | "yrs" | "decade" | "century" | "millennium" => Some(Unit::Year),
         _ => Unit::named(field),
     }
 }
 
 /// Goes by the letters alone, so it can only err towards a shorter unit.
 fn unit_of_format(format: &str) -> Option<Unit> {
-    let format = format.to_ascii_uppercase();
+    // What is in double quotes is plain text, unless a backslash takes a quote's meaning away.
+    let step = if format.contains('\\') { 1 } else { 2 };
+    let format = format.split('"').step_by(step).collect::<Vec<_>>().join(" ").to_ascii_uppercase();
     let has = |patterns: &[&str]| patterns.iter().any(|pattern| format.contains(pattern));
     let units: [(&[&str], _); 5] = [
         (&["MI", "MS", "US", "SS", "FF", "TZ", "OF"], None),

@@ -26,6 +26,7 @@ tagged! {
     CaseWhen = T_CaseWhen,
     CoalesceExpr = T_CoalesceExpr,
     CoerceToDomainValue = T_CoerceToDomainValue,
+    CoerceViaIO = T_CoerceViaIO,
     ColumnRef = T_ColumnRef,
     Const = T_Const,
     CustomPath = T_CustomPath,

@@ -27,6 +27,7 @@ pub enum Shape<'expr> {
     Call(FunctionCall),
     /// A cast that needs no conversion.
     Relabel(Expr),
+    /// Also under NOT.
     NullTest {
         argument: Expr,
         is_null: bool,
@@ -141,7 +142,12 @@ impl Expr {
                     pg_sys::BoolExpr { boolop: BoolExprType::OR_EXPR, args, .. } => {
                         Shape::Or(Self::all(args))
                     }
-                    _ => Shape::Other,
+                    pg_sys::BoolExpr { args, .. } => match Self::all(args)[0].shape() {
+                        Shape::NullTest { argument, is_null } => {
+                            Shape::NullTest { argument, is_null: !is_null }
+                        }
+                        _ => Shape::Other,
+                    },
                 },
                 NodeTag::T_Aggref => {
                     let node = &*self.raw::<pg_sys::Aggref>();
@@ -235,6 +241,19 @@ impl Expr {
     /// Without the casts at its top that need no conversion.
     pub fn unlabelled(self) -> Self {
         if let Shape::Relabel(inner) = self.shape() { inner.unlabelled() } else { self }
+    }
+
+    /// As [`Self::unlabelled`], but with those casts that change which values are equal, as one
+    /// from `citext` to `text` does.
+    pub fn bare(self) -> Self {
+        let equality_type = |value| match super::catalog::base_type_of(value) {
+            pg_sys::VARCHAROID => pg_sys::TEXTOID,
+            other => other,
+        };
+        match self.shape() {
+            Shape::Relabel(inner) if equality_type(inner) == equality_type(self) => inner.bare(),
+            _ => self,
+        }
     }
 
     /// The conditions that are joined by AND.

@@ -37,6 +37,14 @@ impl Fact {
         Self { fold: Fold::Count, argument, collation: Oid::INVALID }
     }
 
+    /// The same fold of another value. A count is the same whatever type its values are read as.
+    pub fn over(self, value: Expr) -> Self {
+        Self {
+            argument: if self.fold == Fold::Count { value.unlabelled() } else { value.bare() },
+            ..self
+        }
+    }
+
     /// The type of what a scan gives for it, unless that is a set.
     pub fn value_type(self) -> Oid {
         match (self.fold, self.argument.present().map(catalog::base_type_of)) {
@@ -60,7 +68,7 @@ pub struct Measure {
 impl Measure {
     /// `None` for any other aggregate, and for sums of floats. A filter is the caller's business.
     pub fn of(call: &Aggregate) -> Option<Self> {
-        let argument = call.arguments.first().map_or(Expr::NONE, |first| first.unlabelled());
+        let argument = call.arguments.first().map_or(Expr::NONE, |first| first.bare());
         let name = catalog::function_name(call.function);
         let is_built_in = catalog::is_built_in(call.function);
         let is_ours = || crate::pg::names::own_function_name(call.function).is_some();
@@ -87,7 +95,11 @@ impl Measure {
             _ => call.input_collation,
         };
         let bits = call.arguments.get(1).copied();
-        Some(Self { fact: Fact { fold, argument, collation }, is_average: name == "avg", bits })
+        Some(Self {
+            fact: Fact { fold, argument, collation }.over(argument),
+            is_average: name == "avg",
+            bits,
+        })
     }
 }
 
@@ -96,7 +108,7 @@ pub fn of(measures: &[Expr], source: Oid) -> Result<Vec<Fact>, Report> {
     let mut facts = vec![Fact::ROWS];
     for &measure in measures {
         let fact = check(measure, source)?;
-        for fact in [Fact::count_of(fact.argument), fact] {
+        for fact in [Fact::ROWS.over(fact.argument), fact] {
             if !facts.contains(&fact) {
                 facts.push(fact);
             }

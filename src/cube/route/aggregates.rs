@@ -1,7 +1,8 @@
 //! Turns an aggregate over rows into one that merges cells.
 //!
 //! Its argument is taken apart at each CASE. A branch is then either a measure, for which a cell has
-//! a partial result, or the same for all the cell's rows, and counts as many times as there are.
+//! a partial result, or the same for all the cell's rows, and counts as many times as there are, or
+//! one of the [`conversions`](super::conversions) of either.
 
 use pgrx::pg_sys::{self, Oid};
 use tally_core::sketch::Precision;
@@ -14,6 +15,8 @@ use crate::cube::scan::Output;
 use crate::pg::tree::{Aggregate, Expr, Shape};
 use crate::pg::{build, catalog, version};
 
+const TWO_VALUES: &str = "A cell does not know which of its rows have both of two values.";
+
 /// Which rows of a cell an aggregate is over. The expressions are in the definition's terms.
 #[derive(Clone, Copy)]
 enum Rows {
@@ -24,12 +27,18 @@ enum Rows {
 
 /// One aggregate on its way to being merged.
 #[derive(Clone, Copy)]
-struct Merge {
+pub struct Merge {
     /// Its argument is in the query's terms.
-    fact: Fact,
+    pub fact: Fact,
     rows: Rows,
     /// The aggregate as the query has it.
     original: Expr,
+}
+
+impl Merge {
+    pub fn folding(self, fold: Fold) -> Self {
+        Self { fact: Fact { fold, ..self.fact }, ..self }
+    }
 }
 
 /// Whether the result is the same however often a row is repeated.
@@ -111,15 +120,33 @@ impl Rewriter<'_> {
         Ok(build::operator(merged, c"/", build::cast(count, divisor)))
     }
 
-    /// `COALESCE(measure, other)` as a CASE.
+    /// With a CASE for each `COALESCE(measure, other)`.
     fn with_null_tests(&self, argument: Expr) -> Expr {
         argument.rewrite(|node, depth| match node.shape() {
-            Shape::Coalesce(values)
-                if depth == 0 && values.len() == 2 && self.counted_only(values[0]).is_some() =>
-            {
-                Some(build::choose(build::null_test(values[0], true), values[1], values[0]))
+            Shape::Coalesce(values) if depth == 0 && values.len() == 2 => {
+                self.first_present(values[0], values[1])
             }
             _ => None,
+        })
+    }
+
+    /// `COALESCE(value, other)` as a CASE, if `value` is a measure or a CASE that can give one.
+    fn first_present(&self, value: Expr, other: Expr) -> Option<Expr> {
+        if self.counted_only(value).is_some() {
+            return Some(build::choose(build::null_test(value, true), other.copy(), value));
+        }
+        let Shape::Case(results) = value.shape() else { return None };
+        let replaced: Vec<_> = results.iter().map(|&it| self.first_present(it, other)).collect();
+        let is_worthwhile = replaced.iter().any(Option::is_some);
+        // The new CASE would take the collation of its last result.
+        (is_worthwhile && value.collation() == Oid::INVALID).then(|| {
+            let or_plain = |(replaced, result): (Option<Expr>, Expr)| {
+                replaced.unwrap_or_else(|| build::coalesce(&[result, other.copy()]))
+            };
+            build::with_results(
+                value,
+                &replaced.into_iter().zip(results).map(or_plain).collect::<Vec<_>>(),
+            )
         })
     }
 
@@ -209,14 +236,16 @@ impl Rewriter<'_> {
     }
 
     /// What a cell contributes for `value`. `sets` is the one measure whose sets are being united.
-    fn partial(&mut self, merge: Merge, value: Expr, sets: &mut Option<usize>) -> Routed<Expr> {
+    pub fn partial(&mut self, merge: Merge, value: Expr, sets: &mut Option<usize>) -> Routed<Expr> {
         if value.present().is_none() {
             return self.weight(merge.rows);
         }
-        let (bare, fold) = (value.unlabelled(), merge.fact.fold);
+        let (bare, fold) = (merge.fact.over(value).argument, merge.fact.fold);
         let stored = self.as_stored(bare, 0).map(|(own, _)| Fact { argument: own, ..merge.fact });
         let partial = match (stored.map(|fact| (fact, self.fact_number(fact))), bare.shape()) {
-            (Some((fact, Ok(number))), _) if self.is_whole(merge.rows, fact.argument) => {
+            (Some((fact, Ok(number))), _)
+                if self.is_whole(merge.rows, fact.argument.unlabelled()) =>
+            {
                 let is_set = matches!(fold, Fold::Distinct | Fold::Estimate);
                 Refusal::when(
                     is_set && *sets.get_or_insert(number) != number,
@@ -224,7 +253,7 @@ impl Rewriter<'_> {
                 )?;
                 self.column(Output::Fact(number), 0, self.position.nulling)
             }
-            (Some((fact, Ok(_))), _) if matches!(merge.rows, Rows::Without(it) if it == fact.argument) => {
+            (Some((fact, Ok(_))), _) if matches!(merge.rows, Rows::Without(it) if it == fact.argument.unlabelled()) => {
                 self.nothing(merge, bare)
             }
             _ if bare.is_null_constant() => self.nothing(merge, bare),
@@ -235,13 +264,14 @@ impl Rewriter<'_> {
                     .collect::<Routed<Vec<_>>>()?;
                 self.per_cell(build::with_results(bare, &results))?
             }
-            (missing, _) => self.repeated(merge, bare).map_err(|refusal| match missing {
-                Some((_, Err(no_measure))) => no_measure,
-                Some(_) => {
-                    Refusal::new("A cell does not know which of its rows have both of two values.")
-                }
-                None => refusal,
-            })?,
+            (missing, _) => self
+                .tentatively(|this| this.repeated(merge, bare))
+                .or_else(|refusal| self.converted(merge, bare, sets).ok_or(refusal))
+                .map_err(|refusal| match missing {
+                    Some((_, Err(no_measure))) => no_measure,
+                    Some(_) => Refusal::new(TWO_VALUES),
+                    None => refusal,
+                })?,
         };
         Ok(if matches!(fold, Fold::Extreme(_)) {
             build::relabel(partial, build::type_of(value))
@@ -327,7 +357,7 @@ impl Rewriter<'_> {
             Rows::With(tested) | Rows::Without(tested)
                 if required.is_some_and(|it| it != tested) =>
             {
-                Err(Refusal::new("A cell does not know which of its rows have both of two values."))
+                Err(Refusal::new(TWO_VALUES))
             }
             Rows::With(tested) => count(Some(tested), 0),
             Rows::Without(tested) => {

@@ -1,38 +1,37 @@
 //! Turns the expressions of a level from ones over a table's rows into ones over a cube's cells.
 
-use pgrx::pg_sys::{self, NodeTag, Oid, ParamListInfo, RTEKind};
+use pgrx::pg_sys::{self, NodeTag, Oid, ParamListInfo};
 
+use super::conversions::narrowest;
 use super::joins::Position;
 use super::query::Query;
 use super::refusal::{Refusal, Routed};
-use crate::cube::definition::{Definition, Fact, Fold, SegmentKey, Span, TimeType};
+use crate::cube::definition::{Definition, Fact, Fold};
 use crate::cube::scan::{Output, Request};
 use crate::cube::storage::Manifest;
-use crate::cube::time::{Chain, TimeColumn};
-use crate::pg::evaluate::{self, Evaluator};
-use crate::pg::nodes::{self, list_of, make};
-use crate::pg::tree::{self, Expr, FunctionCall, Shape};
+use crate::pg::nodes::make;
+use crate::pg::tree::{self, Expr, Shape};
 use crate::pg::version::NullingJoins;
-use crate::pg::{build, calendar, catalog};
+use crate::pg::{build, catalog};
 
 type ColumnType = (Oid, i32, Oid);
 type Columns = Vec<(String, ColumnType)>;
 
 pub struct Rewriter<'level> {
     pub definition: &'level Definition,
-    manifest: Option<&'level Manifest>,
-    query: Query,
+    pub manifest: Option<&'level Manifest>,
+    pub query: Query,
     /// The numbers of the table's entry, and of the one that the cells will get.
-    table: i32,
+    pub table: i32,
     cells: i32,
     pub position: &'level Position,
-    parameters: ParamListInfo,
+    pub parameters: ParamListInfo,
     pub request: Request,
-    times: Vec<Expr>,
+    pub times: Vec<Expr>,
     /// What the query requires not to be NULL, which leaves only some rows of each cell.
     pub required: Option<Expr>,
     /// The last expression over the time column that turned out too fine.
-    too_fine: Option<Expr>,
+    pub too_fine: Option<Expr>,
 }
 
 impl<'level> Rewriter<'level> {
@@ -215,9 +214,17 @@ impl<'level> Rewriter<'level> {
         if let Some(rewritten) = self.over_time(node, depth) {
             return Ok(Some(rewritten));
         }
+        let is_own = |it: &pg_sys::Var| (it.varno, it.varlevelsup) == (self.table, depth);
         match node.shape() {
-            Shape::Column(column) if (column.varno, column.varlevelsup) == (self.table, depth) => {
-                Err(self.not_a_dimension(node, depth))
+            Shape::Column(column) if is_own(column) => Err(self.not_a_dimension(node, depth)),
+            // A system column or the whole row is NULL only where an outer join found no row.
+            Shape::NullTest { argument, is_null }
+                if let Shape::Column(column) = argument.shape()
+                    && is_own(column)
+                    && column.varattno <= 0 =>
+            {
+                let rows = self.column(Output::Fact(0), depth, NullingJoins::of(column));
+                Ok(Some(build::null_test(rows, is_null)))
             }
             _ => Ok(None),
         }
@@ -228,22 +235,11 @@ impl<'level> Rewriter<'level> {
         if own.column_number().is_none() {
             return Refusal::new("The query uses whole rows or system columns.");
         }
-        let (name, cube, options) =
-            (self.show(own), self.definition.name(), &self.definition.options);
-        match &options.bucket {
-            Some(bucket) if Some(own) == self.definition.segment_column => {
-                let shown = self
-                    .too_fine
-                    .filter(|it| !it.any(|node, _| is_unshowable(node)))
-                    .map_or(name.clone(), |it| self.show(it).replace("VALUE", &name));
-                let zone =
-                    options.time_zone.as_ref().map_or(String::new(), |zone| format!(" in {zone}"));
-                Refusal::new(format!("{shown} is not the same throughout a bucket of {cube}, which is one {bucket}{zone}."))
-                    .remedy("Use a shorter bucket, or the time zone that the queries use.")
-            }
-            _ => Refusal::new(format!("{name} is not a dimension of {cube}."))
-                .remedy(format!("Add {name} to dimensions.")),
-        }
+        let name = self.show(own);
+        self.too_fine_refusal(own).unwrap_or_else(|| {
+            Refusal::new(format!("{name} is not a dimension of {}.", self.definition.name()))
+                .remedy(format!("Add {name} to dimensions."))
+        })
     }
 
     pub fn show(&self, own: Expr) -> String {
@@ -261,11 +257,7 @@ impl<'level> Rewriter<'level> {
             _ => node.tag() == NodeTag::T_SubLink || is_above_rows(node),
         });
         let nulling = nulling.filter(|_| !is_foreign)?;
-        let own = expression.rewrite(|node, _| {
-            let Shape::Column(column) = node.shape() else { return None };
-            Some(build::column(1, column.varattno, build::type_of(node)))
-        });
-        Some((own, nulling))
+        Some((over_first_entry(expression), nulling))
     }
 
     /// As [`Self::in_own_terms`], if a column of the cells could stand for it.
@@ -284,7 +276,7 @@ impl<'level> Rewriter<'level> {
 
     /// In the definition's terms, if cells know how often it is NULL but not in which rows.
     pub fn counted_only(&self, expression: Expr) -> Option<Expr> {
-        let own = self.as_stored(expression.unlabelled(), 0)?.0;
+        let own = self.as_stored(narrowest(expression), 0)?.0;
         (self.definition.facts.contains(&Fact::count_of(own))
             && !self.definition.dimensions.contains(&own))
         .then_some(own)
@@ -340,205 +332,21 @@ impl<'level> Rewriter<'level> {
             }
         }
     }
+}
 
-    /// The column with the buckets, at `depth`. If that is also a dimension, it is used as one.
-    pub fn time_column(&self, node: Expr, depth: u32) -> Option<NullingJoins> {
-        let time = self
-            .definition
-            .segment_column
-            .filter(|_| self.definition.segmenting.bucket().is_some())?;
+/// An expression over one entry, for a query in which that is the only one.
+pub fn over_first_entry(expression: Expr) -> Expr {
+    expression.rewrite(|node, _| {
         let Shape::Column(column) = node.shape() else { return None };
-        let is_it = (column.varno, column.varlevelsup, Some(column.varattno))
-            == (self.table, depth, time.column_number());
-        (is_it && !self.definition.dimensions.contains(&time)).then(|| NullingJoins::of(column))
-    }
-
-    /// An output for an expression over the time column, if few buckets are cut by it.
-    fn over_time(&mut self, node: Expr, depth: u32) -> Option<Expr> {
-        let is_test = node.tag() == NodeTag::T_NullTest;
-        let mut nulling = None;
-        let may_be_chain =
-            matches!(node.shape(), Shape::Call(_)) || is_test && !self.position.is_nullable;
-        if !may_be_chain
-            || !node.any(|part, deeper| {
-                deeper == 0 && {
-                    nulling = self.time_column(part, depth);
-                    nulling.is_some()
-                }
-            })
-        {
-            return None;
-        }
-        let nulling = nulling?;
-        let is_time = |part: Expr| self.time_column(part, depth).is_some();
-        let Some(chain) = Chain::of(node, &is_time, &|operand| is_fixed(operand, depth)) else {
-            let Shape::Call(call) = node.shape() else { return None };
-            return self.against_series(node, &call, nulling).filter(|_| depth == 0);
-        };
-        let value = node.rewrite(|part, deeper| {
-            (deeper == 0 && is_time(part)).then(|| build::placeholder(part.type_oid()))
-        });
-        if !chain.is_bound() && !self.fits_buckets(value) {
-            self.too_fine =
-                self.too_fine.filter(|outer| outer.any(|part, _| part == value)).or(Some(value));
-            return None;
-        }
-        Some(self.time_output(value, depth, nulling))
-    }
-
-    fn time_output(&mut self, value: Expr, depth: u32, nulling: NullingJoins) -> Expr {
-        let at = self.times.iter().position(|&known| known == value).unwrap_or_else(|| {
-            self.times.push(value);
-            self.times.len() - 1
-        });
-        self.column(Output::Time(at), depth, nulling)
-    }
-
-    /// Whether `value` is constant in most of a few buckets. The scan tests each one again.
-    fn fits_buckets(&self, value: Expr) -> bool {
-        let Some(column) = time_column_now(value, self.parameters) else { return true };
-        let bucket = self.definition.segmenting.bucket().expect("there is a time column");
-        let keys = self
-            .manifest
-            .into_iter()
-            .flat_map(|it| it.leaves.values())
-            .flat_map(|leaf| leaf.segments.keys());
-        let (all, tick) =
-            (bucket.of.all(), if bucket.of == TimeType::Date { calendar::DAY } else { 1 });
-        let is_finite = |span: &Span| span.0 != all.0 && span.1 != all.1;
-        let mut spans: Vec<Span> = keys
-            .filter_map(|key| if let SegmentKey::Span(span) = *key { Some(span) } else { None })
-            .filter(is_finite)
-            .collect();
-        if spans.is_empty() {
-            spans.push(bucket.around(calendar::now() / tick));
-        }
-        [0, spans.len() / 2, spans.len() - 1]
-            .into_iter()
-            .filter(|&at| column.is_constant(spans[at]))
-            .count()
-            >= 2
-    }
-
-    /// A comparison of the time with a column of a series of dates, such as `ts >= days.day`. The
-    /// scan is given all the series' values, and reads live where one of them cuts a bucket.
-    fn against_series(
-        &mut self,
-        node: Expr,
-        call: &FunctionCall,
-        nulling: NullingJoins,
-    ) -> Option<Expr> {
-        let operator =
-            call.operator.filter(|&it| catalog::is_built_in(it)).map(catalog::operator_name)?;
-        let place =
-            call.arguments.iter().position(|it| self.time_column(it.unlabelled(), 0).is_some())?;
-        let (time, other) = (call.arguments[place], *call.arguments.get(1 - place)?);
-        let is_later = match (operator.as_str(), place) {
-            (">=" | "<", 0) | ("<=" | ">", 1) => true,
-            (">=" | "<" | "<=" | ">", _) => false,
-            _ => return None,
-        };
-        // The comparison must convert the other operand, and not the time.
-        let (own, others) = (TimeType::of(time.type_oid())?, TimeType::of(other.type_oid())?);
-        let cuts = self.all_values(other, own.oid()).filter(|_| others as u8 <= own as u8)?;
-        let arguments = [build::placeholder(own.oid()), cuts, build::boolean(is_later)];
-        let value = build::call_returning(
-            catalog::our_function("cut_at")?,
-            own.oid(),
-            Oid::INVALID,
-            &arguments,
-        );
-        let column = self.time_output(value, 0, nulling);
-        self.query.hasSubLinks = true;
-        Some(node.rewrite(|part, _| (part.raw::<()>() == time.raw()).then_some(column)))
-    }
-
-    /// `ARRAY(SELECT value::type FROM entry)`, for a value over one entry that gives the same rows
-    /// each time it is read.
-    fn all_values(&self, value: Expr, of: Oid) -> Option<Expr> {
-        let mut number = None;
-        let is_mixed = value.any(|node, _| match node.shape() {
-            Shape::Column(column) => {
-                column.varlevelsup > 0 || *number.get_or_insert(column.varno) != column.varno
-            }
-            _ => node.tag() == NodeTag::T_SubLink || is_above_rows(node),
-        });
-        let number = number
-            .filter(|&it| it != self.table && it != self.cells && !is_mixed && value.is_strict())?;
-        let entry = self.query.entry(number);
-        let may_vary = |node: Expr, _| {
-            node.get::<pg_sys::Query>().is_some_and(|it| {
-                !(it.limitCount.is_null() && it.limitOffset.is_null())
-                    || it.hasDistinctOn
-                    || it.hasWindowFuncs
-            })
-        };
-        let is_plain =
-            entry.securityQuals.is_null() && entry.tablesample.is_null() && !entry.lateral;
-        // SAFETY: the entry is whole, and is copied for a level one deeper.
-        unsafe {
-            if !is_plain
-                || entry.rtekind == RTEKind::RTE_SUBQUERY && Expr::new(entry.subquery).any(may_vary)
-            {
-                return None;
-            }
-            let copy = Expr::new(entry).copy().raw::<pg_sys::RangeTblEntry>();
-            let own = value.rewrite(|node, _| {
-                let Shape::Column(column) = node.shape() else { return None };
-                Some(build::column(1, column.varattno, build::type_of(node)))
-            });
-            let series = make::<pg_sys::Query>(|series| {
-                (series.commandType, series.rtable) =
-                    (pg_sys::CmdType::CMD_SELECT, list_of([copy]));
-                series.targetList = build::target_list(&[build::cast(own, of)]);
-                series.jointree = pg_sys::makeFromExpr(
-                    list_of([make::<pg_sys::RangeTblRef>(|it| it.rtindex = 1)]),
-                    std::ptr::null_mut(),
-                );
-                series.hasSubLinks = true;
-                crate::pg::version::require_no_privileges(series, copy);
-            });
-            pg_sys::IncrementVarSublevelsUp_rtable((*series).rtable, 1, 0);
-            Some(Expr::new(nodes::make::<pg_sys::SubLink>(|link| {
-                (link.subLinkType, link.subselect, link.location) =
-                    (pg_sys::SubLinkType::ARRAY_SUBLINK, series.cast(), -1);
-            })))
-        }
-    }
-}
-
-/// An expression over the placeholder for the time, ready to run, if all its operands are known now.
-pub fn time_column_now(value: Expr, parameters: ParamListInfo) -> Option<TimeColumn> {
-    if value.contains(NodeTag::T_SubLink) {
-        return None;
-    }
-    // SAFETY: the parameters are the planner's.
-    let known = unsafe { evaluate::as_of_now(value, parameters) };
-    (!known.any(|node, _| is_unshowable(node)))
-        .then(|| TimeColumn::new(known, Evaluator::standalone()))
-}
-
-fn is_unshowable(node: Expr) -> bool {
-    [NodeTag::T_Var, NodeTag::T_Param, NodeTag::T_SubLink].contains(&node.tag())
+        Some(build::column(1, column.varattno, build::type_of(node)))
+    })
 }
 
 /// Whether a node takes its value from something that a row alone does not give.
-fn is_above_rows(node: Expr) -> bool {
+pub fn is_above_rows(node: Expr) -> bool {
     [NodeTag::T_Aggref, NodeTag::T_GroupingFunc, NodeTag::T_WindowFunc].contains(&node.tag())
         || node
             .get::<pg_sys::Param>()
             .is_some_and(|it| it.paramkind != pg_sys::ParamKind::PARAM_EXTERN)
         || node.returns_set()
-}
-
-/// Whether an operand at `depth` can be worked out before the table is read.
-fn is_fixed(operand: Expr, depth: u32) -> bool {
-    let is_free_test = operand.tag() == NodeTag::T_CaseTestExpr;
-    !is_free_test
-        && !operand.any(|node, deeper| match node.shape() {
-            Shape::Column(column) => depth > 0 || column.varlevelsup == deeper,
-            Shape::Aggregate(call) => call.levels_up >= deeper,
-            _ if node.tag() == NodeTag::T_SubLink => depth > 0,
-            _ => deeper == 0 && is_above_rows(node),
-        })
 }

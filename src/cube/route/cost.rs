@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, NodeTag, Oid, ParamListInfo};
 
-use super::cells::time_column_now;
+use super::times::time_column_now;
 use crate::cube::changes::{Stale, Survey};
 use crate::cube::definition::{Definition, Fold};
 use crate::cube::scan::{Bounds, Request};

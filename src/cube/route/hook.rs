@@ -65,12 +65,17 @@ fn route(level: Level) -> bool {
     }
     if query.is_nested() {
         let around = [level.around, &[query]].concat();
-        for inner in query.inner_levels() {
-            is_changed |= route(Level { query: inner, around: &around, ..level });
+        let route_inner = |inner| route(Level { query: inner, around: &around, ..level });
+        for inner in query.subqueries() {
+            is_changed |= route_inner(inner);
         }
-    }
-    if is_changed {
-        query.recount_ctes();
+        // A CTE comes after all that can use it, since those may have taken in a copy instead.
+        for cte in query.ctes().collect::<Vec<_>>().into_iter().rev() {
+            if is_changed {
+                query.recount(cte);
+            }
+            is_changed |= Query::run_by(cte).is_some_and(route_inner);
+        }
     }
     is_changed
 }

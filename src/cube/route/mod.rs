@@ -2,8 +2,9 @@
 //!
 //! Each level of a statement that aggregates is tried by itself, on a copy:
 //! 1. `wrappers` pulls up the subqueries, views and CTEs that lie between it and a table with a cube.
-//! 2. `cells` turns each use of the table's columns into one of a cell's, and `aggregates` each
-//!    aggregate into its merge. A use that has no such form is a [`Refusal`].
+//! 2. `cells` turns each use of the table's columns into one of a cell's, with `times` for the time
+//!    column, and `aggregates` each aggregate into its merge. A use that has no such form is a
+//!    [`Refusal`].
 //! 3. `cost` compares the result with reading the table.
 //!
 //! The table stays in the range table, so its privileges are checked as before. Joins, grouping and
@@ -11,6 +12,7 @@
 
 mod aggregates;
 mod cells;
+mod conversions;
 mod cost;
 mod distinct;
 mod hook;
@@ -18,6 +20,8 @@ mod joins;
 mod level;
 mod query;
 mod refusal;
+mod series;
+mod times;
 mod wrappers;
 
 use std::cell::{Cell, RefCell};

@@ -1,11 +1,12 @@
 //! One level of a statement, as routing reads and changes it.
 
 use std::ops::{Deref, DerefMut};
+use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, CommonTableExpr, NodeTag, RTEKind, RangeTblEntry};
 
 use crate::pg::nodes::items;
-use crate::pg::tree::{self, Expr};
+use crate::pg::tree::{self, Expr, Shape};
 
 /// A query tree in the planner's memory context. Its lists are whole, and hold what they should.
 #[derive(Clone, Copy)]
@@ -91,10 +92,12 @@ impl Query {
         unsafe { Expr::new(self.jointree) }
     }
 
-    /// The numbers of the entries in FROM.
+    /// The numbers of the entries in FROM, or of those that a set operation combines.
     pub fn tables(self) -> Vec<i32> {
         let mut numbers = Vec::new();
-        self.join_tree().any(|node, depth| {
+        // SAFETY: as in `tree`.
+        let combined = unsafe { Expr::new(self.setOperations) }.present();
+        combined.unwrap_or(self.join_tree()).any(|node, depth| {
             numbers.extend(
                 node.get::<pg_sys::RangeTblRef>().filter(|_| depth == 0).map(|it| it.rtindex),
             );
@@ -104,13 +107,25 @@ impl Query {
     }
 
     /// The levels directly inside it.
-    pub fn inner_levels(self) -> Vec<Self> {
+    fn inner_levels(self) -> Vec<Self> {
         let mut levels = Vec::new();
         tree::any_in(&self, |node, depth| {
             levels.extend((depth == 0 && node.tag() == NodeTag::T_Query).then(|| Self(node.raw())));
             false
         });
         levels
+    }
+
+    /// Those of them that are not its CTEs.
+    pub fn subqueries(self) -> impl Iterator<Item = Self> {
+        let is_cte = move |inner: &Self| self.ctes().any(|cte| cte.ctequery.cast() == inner.0);
+        self.inner_levels().into_iter().filter(move |inner| !is_cte(inner))
+    }
+
+    /// The query of a CTE, unless it only reads and nothing uses it.
+    pub fn run_by(cte: &CommonTableExpr) -> Option<Self> {
+        let query = Self(cte.ctequery.cast());
+        (cte.cterefcount > 0 || query.commandType != pg_sys::CmdType::CMD_SELECT).then_some(query)
     }
 
     pub fn ctes(self) -> impl Iterator<Item = &'static mut CommonTableExpr> {
@@ -148,26 +163,49 @@ impl Query {
         Some(copy)
     }
 
-    /// Counts the uses of its CTEs again. The planner inlines or skips one by that number.
-    pub fn recount_ctes(self) {
-        fn uses(level: Query, depth: u32, cte: &CommonTableExpr) -> i32 {
-            let is_use = |entry: &&mut RangeTblEntry| {
-                entry.rtekind == RTEKind::RTE_CTE
-                    && entry.ctelevelsup == depth
-                    && is_same_name(entry.ctename, cte.ctename)
-            };
-            let own =
-                (1..=level.entry_count()).map(|number| level.entry(number)).filter(is_use).count();
-            own as i32
-                + level
-                    .inner_levels()
-                    .into_iter()
-                    .map(|inner| uses(inner, depth + 1, cte))
-                    .sum::<i32>()
+    /// Makes `inner`, which must be fit for that, the subquery of a subquery's or a CTE's entry.
+    pub fn put_behind(self, number: i32, inner: Self) {
+        let entry = self.entry(number);
+        (entry.rtekind, entry.ctelevelsup, entry.subquery) = (RTEKind::RTE_SUBQUERY, 0, inner.0);
+        (entry.coltypes, entry.coltypmods, entry.colcollations) =
+            (null_mut(), null_mut(), null_mut());
+    }
+
+    /// The entries that read `cte`, which belongs to the level `depth` above this one.
+    pub fn uses_of(self, cte: &CommonTableExpr, depth: u32) -> Vec<&'static mut RangeTblEntry> {
+        let is_use = |entry: &&mut RangeTblEntry| {
+            entry.rtekind == RTEKind::RTE_CTE
+                && entry.ctelevelsup == depth
+                && is_same_name(entry.ctename, cte.ctename)
+        };
+        let own = (1..=self.entry_count()).map(|number| self.entry(number)).filter(is_use);
+        own.chain(self.inner_levels().into_iter().flat_map(|it| it.uses_of(cte, depth + 1)))
+            .collect()
+    }
+
+    /// Counts the uses of one of its CTEs again, by which the planner inlines it. One that is not
+    /// run any more is taken out, so that it does not count as a use of others.
+    pub fn recount(&mut self, cte: &mut CommonTableExpr) {
+        if !cte.cterecursive {
+            cte.cterefcount = self.uses_of(cte, 0).len() as i32;
         }
-        for cte in self.ctes().filter(|cte| !cte.cterecursive) {
-            cte.cterefcount = uses(self, 0, cte);
+        if Self::run_by(cte).is_none() {
+            // SAFETY: the list is of pointers, and this query's own.
+            self.cteList =
+                unsafe { pg_sys::list_delete_ptr(self.cteList, std::ptr::from_mut(cte).cast()) };
         }
+    }
+
+    /// Whether a LIMIT or an OFFSET can leave rows out.
+    pub fn is_limited(self) -> bool {
+        // SAFETY: as in `tree`.
+        let [count, offset] =
+            [self.limitCount, self.limitOffset].map(|it| unsafe { Expr::new(it) });
+        // A number is cast to bigint.
+        let is_zero = matches!(offset.shape(), Shape::Call(cast)
+            if cast.function == pg_sys::F_INT8_INT4.into() && cast.arguments[0].integer() == Some(0));
+        count.present().is_some_and(|it| !it.is_null_constant())
+            || offset.present().is_some() && !is_zero
     }
 }
 

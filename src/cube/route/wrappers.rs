@@ -3,9 +3,7 @@
 //! The planner does the same later, but a cube must be chosen before. Columns that nothing uses
 //! fall away.
 
-use std::ptr::null_mut;
-
-use pgrx::pg_sys::{self, NodeTag, RTEKind};
+use pgrx::pg_sys::{self, NodeTag, Oid, RTEKind};
 
 use super::joins::Position;
 use super::query::{Query, is_same_name};
@@ -13,14 +11,18 @@ use super::refusal::{Refusal, Routed};
 use crate::pg::nodes::make;
 use crate::pg::tree::{self, Expr, Shape};
 use crate::pg::version::{self, NullingJoins};
-use crate::pg::{build, catalog};
+use crate::pg::{build, catalog, text};
+
+/// A column that no row has NULL in. No statement can name it for a subquery, and there it stands
+/// for that of the table inside.
+const WITNESS: i16 = pg_sys::TableOidAttributeNumber as i16;
 
 /// Pulls up each entry of `path` but the last, and returns the number that the last has then.
 pub fn pull_up(query: &mut Query, path: &[i32], around: &[Query]) -> Routed<i32> {
     let mut number = path[0];
     for &next in &path[1..] {
         flatten_joins(query)?;
-        number = pull_up_one(query, number, around)? + next;
+        number = pull_up_one(query, (number, next), around)?;
     }
     flatten_joins(query)?;
     Ok(number)
@@ -41,31 +43,11 @@ fn flatten_joins(query: &mut Query) -> Routed<()> {
     Ok(())
 }
 
-/// Returns how far the numbers of its entries have moved.
-fn pull_up_one(query: &mut Query, number: i32, around: &[Query]) -> Routed<i32> {
-    let entry = query.entry(number);
-    Refusal::when(entry.security_barrier, "The table is behind a security barrier.")?;
-    Refusal::when(entry.lateral, "The table is in a LATERAL subquery.")?;
+/// Pulls up entry `number`, and returns the number that its own entry `next` has then.
+fn pull_up_one(query: &mut Query, (number, next): (i32, i32), around: &[Query]) -> Routed<i32> {
     let inner = query.copy_behind(number, around).expect("the path leads through it");
-    let has_limit = !(inner.limitCount.is_null() && inner.limitOffset.is_null());
-    Refusal::when(has_limit, "The table is in a subquery with LIMIT or OFFSET.")?;
-    Refusal::when(
-        inner.hasWindowFuncs || inner.hasTargetSRFs,
-        "The table is in a subquery with a window or a set-returning function.",
-    )?;
-    Refusal::when(
-        !inner.rowMarks.is_null() || inner.commandType != pg_sys::CmdType::CMD_SELECT,
-        "The query locks rows.",
-    )?;
-    Refusal::when(
-        inner.tree().is_volatile(),
-        "The query calls a volatile function, which must run for each row.",
-    )?;
-    let is_taken = |name| query.ctes().any(|cte| is_same_name(cte.ctename, name));
-    Refusal::when(
-        inner.ctes().any(|cte| is_taken(cte.ctename)),
-        "Two CTEs around the table have the same name.",
-    )?;
+    check_wrapper(query.entry(number), inner)?;
+    rename_ctes(inner, *query);
 
     let (offset, is_nullable) = (query.entry_count(), Position::of(*query, number).is_nullable);
     // SAFETY: the copy is ours. Its references are renumbered for the level that it joins.
@@ -73,15 +55,27 @@ fn pull_up_one(query: &mut Query, number: i32, around: &[Query]) -> Routed<i32> 
         pg_sys::OffsetVarNodes(inner.tree().raw(), offset, 0);
         pg_sys::IncrementVarSublevelsUp(inner.tree().raw(), -1, 1);
     }
+    let witness = || {
+        Refusal::when(
+            Position::of(inner, offset + next).is_nullable,
+            "An outer join uses a computed column of a subquery that has an outer join itself.",
+        )?;
+        Ok(build::column(offset + next, WITNESS, (pg_sys::OIDOID, -1, Oid::INVALID)))
+    };
     let has_sets = !query.groupingSets.is_null();
     substitute(query, number, |column| {
-        let output = inner.output(column).expect("the subquery has the column");
-        let has_column = output.any(|node, depth| matches!(node.shape(), Shape::Column(it) if it.varlevelsup == depth && it.varno > offset));
+        let Some(output) = inner.output(column) else { return witness() };
         Refusal::when(
-            is_nullable && !(has_column && output.is_strict()),
-            "An outer join uses a computed column of a subquery.",
+            output.any(|node, depth| depth == 0 && node.tag() == NodeTag::T_WindowFunc),
+            "A window function runs over single rows.",
         )?;
         let is_first_use = (1..column).all(|earlier| inner.output(earlier) != Some(output));
+        let has_column = output.any(|node, depth| {
+            matches!(node.shape(), Shape::Column(it) if it.varlevelsup == depth && it.varno > offset)
+        });
+        let goes_null = has_column && output.is_strict();
+        let output =
+            if is_nullable && !goes_null { null_without(witness()?, output) } else { output };
         Ok(if has_sets && !(output.tag() == NodeTag::T_Var && is_first_use) {
             keep_apart(output, (number, column))
         } else {
@@ -96,22 +90,64 @@ fn pull_up_one(query: &mut Query, number: i32, around: &[Query]) -> Routed<i32> 
     query.jointree = query.join_tree().rewrite(replace).raw();
 
     // The entry stays, emptied. From 16, a view's privileges are checked through it.
-    let entry = query.entry(number);
-    (entry.rtekind, entry.ctelevelsup) = (RTEKind::RTE_SUBQUERY, 0);
-    entry.subquery = make::<pg_sys::Query>(|empty| {
+    let empty = make::<pg_sys::Query>(|empty| {
         (empty.commandType, empty.jointree) =
             (pg_sys::CmdType::CMD_SELECT, make::<pg_sys::FromExpr>(|_| {}));
     });
-    (entry.coltypes, entry.coltypmods, entry.colcollations) = (null_mut(), null_mut(), null_mut());
-    // SAFETY: both are whole queries, and the inner one is not used again.
+    // SAFETY: all three are whole queries, and the inner one is not used again.
     unsafe {
+        query.put_behind(number, Query::new(empty));
         version::append_range_table(query, &inner);
         query.cteList = pg_sys::list_concat(query.cteList, inner.cteList);
     }
     query.hasSubLinks |= inner.hasSubLinks;
     query.hasRecursive |= inner.hasRecursive;
     query.hasRowSecurity |= inner.hasRowSecurity;
-    Ok(offset)
+    Ok(offset + next)
+}
+
+fn check_wrapper(entry: &pg_sys::RangeTblEntry, inner: Query) -> Routed<()> {
+    Refusal::when(entry.security_barrier, "The table is behind a security barrier.")?;
+    Refusal::when(entry.lateral, "The table is in a LATERAL subquery.")?;
+    Refusal::when(!inner.setOperations.is_null(), "The table is in a UNION, INTERSECT or EXCEPT.")?;
+    Refusal::when(inner.is_limited(), "The table is in a subquery with LIMIT or OFFSET.")?;
+    Refusal::when(
+        inner.hasTargetSRFs,
+        "The table is in a subquery that selects a set-returning function.",
+    )?;
+    Refusal::when(
+        !inner.rowMarks.is_null() || inner.commandType != pg_sys::CmdType::CMD_SELECT,
+        "The query locks rows.",
+    )?;
+    Refusal::when(
+        inner.tree().is_volatile(),
+        "The query calls a volatile function, which must run for each row.",
+    )
+}
+
+/// CTEs are found by name, and those of `inner` are about to join those of `outer`.
+fn rename_ctes(inner: Query, outer: Query) {
+    for cte in
+        inner.ctes().filter(|cte| outer.ctes().any(|it| is_same_name(it.ctename, cte.ctename)))
+    {
+        let name = (1..)
+            .map(|count| text::to_server(&format!("cte_{count}")).as_ptr().cast_mut())
+            .find(|&name| {
+                !outer.ctes().chain(inner.ctes()).any(|it| is_same_name(it.ctename, name))
+            })
+            .expect("one is free");
+        inner.uses_of(cte, 0).into_iter().for_each(|entry| entry.ctename = name);
+        cte.ctename = name;
+    }
+}
+
+/// `value`, but NULL where an outer join has put NULL in place of `witness`.
+fn null_without(witness: Expr, value: Expr) -> Expr {
+    let null = build::null(value.type_oid(), value.collation());
+    build::relabel(
+        build::choose(build::null_test(witness, false), value, null),
+        build::type_of(value),
+    )
 }
 
 /// Puts what `column` gives in place of each column of entry `number`, at any depth.
@@ -122,7 +158,7 @@ fn substitute(query: &mut Query, number: i32, column: impl Fn(i16) -> Routed<Exp
         if (used.varno, used.varlevelsup) != (number, depth) {
             return None;
         }
-        let replacement = Refusal::when(used.varattno <= 0, "The query uses whole rows.")
+        let replacement = Refusal::when(used.varattno == 0, "The query uses whole rows.")
             .and_then(|()| column(used.varattno))
             .and_then(|it| {
                 Refusal::when(

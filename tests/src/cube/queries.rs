@@ -39,6 +39,8 @@ const CONDITIONS: &[&str] = &[
     "ts::date <> {date}",
     "date_trunc('hour', ts) <= {time}",
     "ts < {time} OR flag",
+    "ts <> {time}",
+    "ts::timestamp(0) > {time}",
     "ts AT TIME ZONE 'Europe/London' >= {time}",
     "EXISTS (SELECT FROM cities AS c WHERE c.city = s.city AND c.size <> 'size 1')",
 ];
@@ -74,6 +76,13 @@ const MEASURES: &[&str] = &[
     "sum(CASE WHEN {condition} THEN amount ELSE 0 END)",
     "avg(CASE city WHEN 1 THEN items WHEN 2 THEN 5 END)",
     "min(CASE WHEN flag THEN note ELSE 'q' END)",
+    "count(DISTINCT visit::text)",
+    "max(items::numeric)",
+    "avg(items::bigint)",
+    "sum(CASE WHEN flag THEN -amount ELSE items * 0.5 END)",
+    "avg(amount * nullif(city, 2))",
+    "sum(coalesce(CASE WHEN flag THEN amount END, 0))",
+    "count(ts)",
     "max(CASE WHEN user_id IS NULL THEN 1 ELSE 0 END)",
     "count(CASE WHEN device IS NOT NULL AND flag THEN 1 END)",
 ];
@@ -111,12 +120,18 @@ const SOURCES: &[(&str, &str, &str)] = &[
         "d",
         "count(d)",
     ),
+    (
+        "generate_series({date}, {date} + 3, interval '1 day') AS d JOIN sales AS s ON ts >= d AND ts - interval '2 days' < d",
+        "d",
+        "count(d)",
+    ),
 ];
 
 /// In these the table can be replaced by NULLs.
 const NULLABLE: &[&str] = &[
     "(SELECT city + 5 AS city, size FROM cities) AS c LEFT JOIN sales AS s USING (city)",
     "(SELECT city + 5 AS city, size FROM cities) AS c FULL JOIN (SELECT * FROM sales AS s WHERE {condition}) AS s USING (city)",
+    "(SELECT city AS place, size FROM cities) AS c LEFT JOIN (SELECT *, coalesce(city, 3) + 5 AS town FROM sales) AS s ON place = town",
     "sales AS s RIGHT JOIN (SELECT {date} + n AS day, n AS size FROM generate_series(-9, 9, 3) AS n) AS c ON ts::date = day AND flag",
 ];
 
@@ -131,6 +146,7 @@ pub fn generate(rng: &mut Rng, source: &Source) -> String {
         2 => format!("SELECT {}, count(*), count(DISTINCT user_id) FROM sales AS s WHERE user_id IS NOT NULL AND ({{condition}}) GROUP BY 1", pick(rng, KEYS)),
         3 => "SELECT n, (SELECT count(DISTINCT device) FROM sales WHERE city = n AND ts < {time} + n * interval '7 hours') FROM generate_series(1, 4) AS n".into(),
         4 => "SELECT min(ts), max(ts), count(ts) FROM sales WHERE ts <= {time}".into(),
+        5 if rng.bool() => "WITH daily AS (SELECT DISTINCT ts::date AS day, city, device FROM sales AS s WHERE {condition}) SELECT date_trunc('week', day), max(city), count(DISTINCT device) FROM daily GROUP BY 1".into(),
         _ => aggregation(rng),
     };
     fill(rng, source, template)
@@ -140,9 +156,7 @@ fn aggregation(rng: &mut Rng) -> String {
     let is_nullable = rng.u32(..5) == 0;
     let (from, key, measure) =
         if is_nullable { (pick(rng, NULLABLE), "size", "count(size)") } else { pick(rng, SOURCES) };
-    // Above such a join, a time column is NULL wherever the join found no rows.
-    let fits = |it: &&str| !(is_nullable && it.contains("ts IS NULL"));
-    let mut keys: Vec<_> = some(rng, KEYS, 0..3).into_iter().filter(fits).collect();
+    let mut keys = some(rng, KEYS, 0..3);
     keys.extend(
         key.split(", ").filter(|key| !keys.contains(key) && rng.bool()).collect::<Vec<_>>(),
     );

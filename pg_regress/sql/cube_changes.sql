@@ -84,3 +84,23 @@ SELECT * FROM after($$INSERT INTO sales SELECT refreshing(-n), '2026-03-01' FROM
 CALL tally.keep_versions('sales');
 SELECT * FROM after($$CALL tally.upsert('sales', 'SELECT n, ts, -n AS user_id FROM events WHERE n IN (5, 6000)')$$);
 SELECT * FROM after($$CALL tally.restore('sales', 0)$$);
+
+-- A cached plan notices a partition that is attached two levels down.
+CREATE TABLE deep (part integer, id integer) PARTITION BY RANGE (part);
+CREATE TABLE middle PARTITION OF deep FOR VALUES FROM (0) TO (9) PARTITION BY LIST (part);
+CREATE TABLE one PARTITION OF middle FOR VALUES IN (1);
+INSERT INTO deep VALUES (1, 1);
+CREATE TABLE two AS SELECT 2 AS part, 2 AS id;
+CALL tally.create_cube('deep_cube', 'deep', '{part}', ARRAY['count(DISTINCT id)']);
+SET tally.use_cubes = require;
+PREPARE ids AS SELECT count(DISTINCT id) FROM deep;
+EXECUTE ids;
+ALTER TABLE middle ATTACH PARTITION two FOR VALUES IN (2);
+EXECUTE ids;
+
+-- A condition is not tried on the value of a segment that has no rows any more.
+CREATE TABLE days AS SELECT (20260301 + n % 3)::text AS date_id FROM generate_series(1, 9) AS n;
+CALL tally.create_cube('days_cube', 'days', '{date_id}', '{count(*)}', segment_by => 'date_id');
+INSERT INTO days VALUES ('oops');
+DELETE FROM days WHERE date_id = 'oops';
+SELECT * FROM compare('SELECT count(*) FROM days WHERE date_id::integer > 20260301');

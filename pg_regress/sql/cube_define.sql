@@ -100,7 +100,7 @@ CALL tally.maintain();
 SELECT partition, segment, fresh, rows FROM tally.segments;
 UPDATE daily SET visitor = 'new' WHERE date_id = '20260302' AND city = 'c1';
 SELECT * FROM compare($$SELECT date_id, city, count(DISTINCT visitor) FROM daily GROUP BY 1, 2$$);
-SELECT * FROM compare($$SELECT count(DISTINCT visitor) FROM daily WHERE date_id LIKE '%01'$$);
+SELECT * FROM compare($$SELECT count(DISTINCT visitor) FROM daily WHERE date_id < '20260302'$$);
 
 -- Without a build, nothing blocks writers for long. Replacing a function that it calls makes a cube stale.
 CREATE FUNCTION band(integer) RETURNS integer IMMUTABLE RETURN $1 % 2;

@@ -68,6 +68,12 @@ pub fn our_type(name: &str) -> Oid {
     cached(SysCacheIdentifier::TYPENAMENSP, keys, oid).expect("it is installed")
 }
 
+/// Whether a column is computed as it is read, which 18 added.
+pub fn is_virtual(table: Oid, column: i16) -> bool {
+    // SAFETY: the function raises an error if there is no such column.
+    unsafe { pg_sys::get_attgenerated(table, column) as u8 == b'v' }
+}
+
 pub fn is_pseudo_type(of: Oid) -> bool {
     // SAFETY: the function accepts any OID.
     unsafe { pg_sys::get_typtype(of) as u8 == pg_sys::TYPTYPE_PSEUDO }

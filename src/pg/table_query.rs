@@ -64,13 +64,20 @@ impl TableQuery {
         unsafe { ((*(*self.0).planTree).total_cost, (*(*self.0).planTree).plan_rows) }
     }
 
-    /// The tables with rows of their own that were not pruned. They are locked.
+    /// The table and those of its partitions, at every level, that were not pruned. They are locked.
+    pub fn tables(&self) -> Vec<Oid> {
+        self.entries().map(|entry| entry.relid).collect()
+    }
+
+    /// Those of [`Self::tables`] that have rows of their own.
     pub fn leaves(&self) -> Vec<Oid> {
-        // SAFETY: a range table lists its entries.
-        let entries =
-            unsafe { items::<pg_sys::RangeTblEntry>((*self.0).rtable).iter().map(|&it| &*it) };
         let has_rows = |kind| kind as u8 != pg_sys::RELKIND_PARTITIONED_TABLE;
-        entries.filter(|entry| has_rows(entry.relkind)).map(|entry| entry.relid).collect()
+        self.entries().filter(|entry| has_rows(entry.relkind)).map(|entry| entry.relid).collect()
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &pg_sys::RangeTblEntry> {
+        // SAFETY: a range table lists its entries.
+        unsafe { items::<pg_sys::RangeTblEntry>((*self.0).rtable).iter().map(|&it| &*it) }
     }
 
     /// Shows `visit` the rows that the active snapshot sees. What it allocates in the current

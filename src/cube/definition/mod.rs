@@ -83,6 +83,7 @@ impl Definition {
                 return Err(Report::new(SqlState::ERRCODE_DUPLICATE_COLUMN, message));
             }
         }
+        segment_column.map(|column| check_row_expression(column, source)).transpose()?;
         let facts = facts::of(&measures, source)?;
         let segmenting = Segmenting::new(segment_column, &options)?;
         let by_value = segment_column.filter(|_| matches!(segmenting, Segmenting::ByValue(..)));
@@ -151,6 +152,8 @@ fn check_row_expression(expression: Expr, source: Oid) -> Result<(), Report> {
             "is not an expression over one row's columns",
             "Leave out aggregates, subqueries, sets and system columns.",
         )
+    } else if uses_virtual_column(expression, source) {
+        ("uses a virtual column", "Its values can change unnoticed. Write out its expression.")
     } else if !expression.contains(T_Var) {
         ("uses no column", "Write a column's name without single quotes around it.")
     } else if expression.is_mutable() {
@@ -168,4 +171,10 @@ fn check_row_expression(expression: Expr, source: Oid) -> Result<(), Report> {
     };
     let message = format!("{} {fault}", expression.show(source));
     Err(Report::new(SqlState::ERRCODE_INVALID_OBJECT_DEFINITION, message).hint(hint))
+}
+
+fn uses_virtual_column(expression: Expr, source: Oid) -> bool {
+    expression.any(|node, _| {
+        node.column_number().is_some_and(|it| crate::pg::catalog::is_virtual(source, it))
+    })
 }

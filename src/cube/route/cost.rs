@@ -32,6 +32,8 @@ pub struct Estimate {
     pub rows: f64,
     /// The partitions that the conditions leave, which are now locked.
     pub leaves: Vec<Oid>,
+    /// Those and all the tables above them, which must each invalidate a plan when they gain one.
+    pub tables: Vec<Oid>,
 }
 
 impl Estimate {
@@ -52,7 +54,9 @@ impl Estimate {
 
         // Privileges are checked after planning, and a condition could show what it is given.
         let column = definition.segment_column.and_then(Expr::column_number);
+        // It could also fail on a segment's value that another condition rules out.
         let may_read = column
+            .filter(|_| definition.segmenting.bucket().is_some())
             .is_some_and(|number| source.allows_columns(Privilege::Select, &[number as usize - 1]));
         let on_segments =
             conditions.iter().filter(|it| may_read || it.is_leakproof()).filter_map(|&condition| {
@@ -109,6 +113,7 @@ impl Estimate {
             cells,
             rows: cells * selectivity,
             leaves,
+            tables: scan.tables(),
         }
     }
 }

@@ -103,7 +103,7 @@ impl Level<'_> {
         // SAFETY: every entry has its reference name.
         let alias = unsafe { (*query.entry(number).eref).aliasname };
         query.add_entry(scan::cells_entry(alias, &request, &times, &columns));
-        let others = estimate.leaves.into_iter().filter(|&leaf| leaf != definition.source);
+        let others = estimate.tables.into_iter().filter(|&table| table != definition.source);
         others
             .chain([definition.view])
             .for_each(|relation| query.add_entry(table_query::table_entry(relation)));

@@ -204,7 +204,8 @@ impl Scan {
             _ => None,
         };
         let mut bounds = Bounds { times: &self.times, conditions: Vec::new() };
-        for &condition in &self.conditions {
+        // Others could fail on a value that no row has, or that an earlier condition rules out.
+        for &condition in self.conditions.iter().filter(|condition| condition.is_leakproof()) {
             let columns = columns_in(condition);
             let Some(times) = columns.iter().map(time_of).collect::<Option<Vec<_>>>() else {
                 continue;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pgrx::pg_sys::{Datum, Oid};
 
 use crate::cube::changes::{Stale, Survey};
-use crate::cube::definition::{SegmentKey, Span};
+use crate::cube::definition::{SegmentKey, Span, TimeType};
 use crate::cube::storage::Segment;
 use crate::cube::time::TimeColumn;
 use crate::key::Layout;
@@ -45,6 +45,10 @@ impl Bounds<'_> {
     pub fn judge(&self, key: &SegmentKey, times: Option<Span>) -> Verdict {
         let (value, span) = match *key {
             SegmentKey::All => return Verdict::Whole,
+            // No row need have the ends of the buckets that reach to infinity.
+            SegmentKey::Span((first, last)) if times.is_none() && is_endless(first, last) => {
+                return Verdict::Whole;
+            }
             SegmentKey::Null => (None, None),
             SegmentKey::Span(bucket) => {
                 (Some(times.unwrap_or(bucket).0.into()), times.or(Some(bucket)))
@@ -96,4 +100,8 @@ impl Bounds<'_> {
             if matches!(survey.stale, Stale::All) { Stale::All } else { Stale::Segments(live) };
         Wanted { leaf: survey.leaf, stored, live, live_rows }
     }
+}
+
+fn is_endless(first: i64, last: i64) -> bool {
+    [TimeType::Date, TimeType::Timestamp].iter().any(|of| first == of.all().0 || last == of.all().1)
 }

@@ -19,8 +19,9 @@ STATEMENTS = dict(
         re.MULTILINE | re.DOTALL,
     )
 )
-# DuckDB has no to_char, and no to_date or to_timestamp with a format.
-NOT_IN_DUCKDB = re.compile(r"TO_(CHAR|DATE|TIMESTAMP)\(|MAKE_INTERVAL")
+# DuckDB has no to_char, and no to_date or to_timestamp with a format. Its plain NUMERIC has
+# three decimals, which gives another answer.
+NOT_IN_DUCKDB = re.compile(r"TO_(CHAR|DATE|TIMESTAMP)\(|MAKE_INTERVAL|AS NUMERIC\)")
 
 WITHOUT_CUBES = (("tally.use_cubes", "off"),)
 PLAIN = (*WITHOUT_CUBES, ("tally.accelerate", "off"))

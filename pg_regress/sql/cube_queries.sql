@@ -153,6 +153,14 @@ SELECT * FROM compare('SELECT count(DISTINCT name::text) FROM odd');
 SELECT * FROM compare('SELECT count(DISTINCT name) FROM odd');
 SELECT tally.explain('SELECT max(price::text), count(DISTINCT name) FROM (SELECT DISTINCT price, name FROM odd) AS o');
 
+-- So can a change to the fields of a row type, which touches no table.
+CREATE TYPE pair AS (a integer, b integer);
+CREATE TABLE pairs AS SELECT n % 2 AS part, ARRAY[(n % 3, n % 5)::pair] AS id FROM generate_series(1, 100) AS n;
+CALL tally.create_cube('pairs_cube', 'pairs', '{part}', ARRAY['count(DISTINCT id)']);
+SELECT * FROM compare('SELECT count(DISTINCT id) FROM pairs');
+ALTER TYPE pair DROP ATTRIBUTE b;
+SELECT * FROM compare('SELECT count(DISTINCT id) FROM pairs');
+
 -- The planner's own functions are of no use to anyone else.
 SELECT * FROM tally.cube_cells(true, '{}') AS cells (a bigint);
 SELECT tally.merge_distinct('x');

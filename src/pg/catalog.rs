@@ -108,6 +108,24 @@ pub fn function_version(function: Oid) -> Option<RowVersion> {
     cached(SysCacheIdentifier::PROCOID, [function.into(), Datum::null()], version_of)
 }
 
+/// The type of each field of each row type within `of`, which `ALTER TYPE` can change in place.
+pub fn field_types(of: Oid) -> Vec<Oid> {
+    if is_built_in(of) {
+        return Vec::new();
+    }
+    let of = super::partitions::base_type(of);
+    // SAFETY: both look-ups give no OID for any other kind of type.
+    let (element, row) = unsafe { (pg_sys::get_element_type(of), pg_sys::get_typ_typrelid(of)) };
+    // SAFETY: the row is of `pg_attribute`. A dropped field stays there, without a type.
+    let type_of = |field| unsafe {
+        (*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_attribute>(field)).atttypid
+    };
+    let field =
+        |number: i16| cached(SysCacheIdentifier::ATTNUM, [row.into(), number.into()], type_of);
+    let fields = (1..).map_while(field).flat_map(|it| [vec![it], field_types(it)].concat());
+    fields.chain(field_types(element)).collect()
+}
+
 pub fn view_version(view: Oid) -> Option<RowVersion> {
     cached(SysCacheIdentifier::RULERELNAME, [view.into(), c"_RETURN".as_ptr().into()], version_of)
 }

@@ -61,7 +61,7 @@ pub struct Definition {
     /// The dimension whose values are the segments, which every cuboid has for free.
     pub segment_dimension: Option<usize>,
     pub options: Options,
-    /// Changes with the view, and with the users' functions that it calls.
+    /// Changes with the view, the users' functions that it calls, and the row types that it measures.
     pub fingerprint: u64,
 }
 

@@ -74,6 +74,10 @@ impl Definition {
         }
         let definition =
             Self::new((source, relation.owner()), dimensions, measures, segment_column, options)?;
+        let folded = definition.facts.iter().filter_map(|fact| fact.argument.present());
+        for field in folded.flat_map(|value| catalog::field_types(value.type_oid())) {
+            field.to_u32().hash(&mut hasher);
+        }
         Ok(Self { view, fingerprint: hasher.digest(), ..definition })
     }
 

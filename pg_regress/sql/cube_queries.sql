@@ -49,6 +49,7 @@ SELECT same, stored, live FROM unnest(ARRAY[
       SELECT name, way, sum(one), count(*) FROM (VALUES ('c1'), ('c9')) AS cities (name) LEFT JOIN b ON city = name
       GROUP BY ROLLUP (1, 2)$$,
     $$WITH users AS (SELECT DISTINCT user_id FROM events) SELECT count(*), sum(1) FROM users$$,
+    $$SELECT city, count(*) FROM (SELECT city, user_id FROM events GROUP BY 1, 2) AS u WHERE user_id IS NOT NULL GROUP BY 1$$,
     $$WITH daily AS (SELECT ts::date AS day, user_id FROM events GROUP BY 1, 2)
       SELECT n, count(DISTINCT user_id) FROM generate_series(1, 3) AS n JOIN daily ON day - n < '2026-03-01' GROUP BY 1$$,
     $$SELECT initial, count(*) FROM (SELECT city, city > 'c2' AS initial FROM events GROUP BY city) AS cities GROUP BY 1$$

@@ -93,6 +93,8 @@ fn by_counting(level: Level, number: i32, keys: usize) -> Option<(Oid, Answer)> 
     (0..keys).find_map(|key| {
         let mut outer = level.query.copy();
         let mut inner = outer.copy_behind(number, level.around)?;
+        version::remove_grouping_entry(&mut inner);
+        push_down_null_tests(&mut outer, number, &mut inner);
         let (id, counts) = count_by_others(&mut inner, key)?;
         count_the_counts(&mut outer, (number, id), counts, keys == 1)?;
         let around = [level.around, &[outer]].concat();
@@ -115,10 +117,27 @@ fn by_counting(level: Level, number: i32, keys: usize) -> Option<(Oid, Answer)> 
     })
 }
 
+/// Moves each `column IS NOT NULL` from the outer WHERE to that of `inner`, which is entry `number`.
+fn push_down_null_tests(outer: &mut Query, number: i32, inner: &mut Query) {
+    let (mut kept, mut moved) = (Vec::new(), inner.conditions());
+    for condition in outer.conditions() {
+        if let Shape::NullTest { argument, is_null: false } = condition.shape()
+            && let Shape::Column(column) = argument.shape()
+            && (column.varno, column.varlevelsup) == (number, 0)
+            && let Some(output) = inner.output(column.varattno)
+        {
+            moved.push(build::null_test(output.copy(), false));
+        } else {
+            kept.push(condition);
+        }
+    }
+    outer.set_conditions(kept);
+    inner.set_conditions(moved);
+}
+
 /// Takes one key out of the grouping. Returns its column, and the first of two new ones: how many
 /// values it has, without NULL and with it.
 fn count_by_others(inner: &mut Query, key: usize) -> Option<(i16, i16)> {
-    version::remove_grouping_entry(inner);
     // SAFETY: the query is our copy, and each of its clauses refers to one of its target entries.
     unsafe {
         let mut clauses = keys_of(*inner);

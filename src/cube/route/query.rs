@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, CommonTableExpr, NodeTag, RTEKind, RangeTblEntry};
 
+use crate::pg::build;
 use crate::pg::nodes::items;
 use crate::pg::tree::{self, Expr, Shape};
 
@@ -90,6 +91,17 @@ impl Query {
     pub fn join_tree(self) -> Expr {
         // SAFETY: as in `tree`.
         unsafe { Expr::new(self.jointree) }
+    }
+
+    /// The parts of WHERE that are joined by AND.
+    pub fn conditions(self) -> Vec<Expr> {
+        // SAFETY: as in `tree`.
+        unsafe { Expr::new((*self.jointree).quals) }.conjuncts()
+    }
+
+    pub fn set_conditions(&mut self, conditions: Vec<Expr>) {
+        // SAFETY: as in `tree`.
+        unsafe { (*self.jointree).quals = build::and(conditions).raw() };
     }
 
     /// The numbers of the entries in FROM, or of those that a set operation combines.

@@ -141,7 +141,7 @@ pub fn generate(rng: &mut Rng, source: &Source) -> String {
         1 => {
             let (key, id) = (pick(rng, KEYS), pick(rng, &["user_id", "device"]));
             let inner = pick(rng, &["SELECT DISTINCT # FROM sales AS s WHERE {condition}", "SELECT # FROM sales GROUP BY 1, 2"]);
-            format!("SELECT k, count(*), count(id) FROM ({}) AS u (k, id) GROUP BY ROLLUP (k)", inner.replace('#', &format!("{key}, {id}")))
+            format!("SELECT k, count(*), count(id) FROM ({}) AS u (k, id) {} GROUP BY ROLLUP (k)", inner.replace('#', &format!("{key}, {id}")), pick(rng, &["", "WHERE id IS NOT NULL"]))
         }
         2 => format!("SELECT {}, count(*), count(DISTINCT user_id) FROM sales AS s WHERE user_id IS NOT NULL AND ({{condition}}) GROUP BY 1", pick(rng, KEYS)),
         3 => "SELECT n, (SELECT count(DISTINCT device) FROM sales WHERE city = n AND ts < {time} + n * interval '7 hours') FROM generate_series(1, 4) AS n".into(),

@@ -6,6 +6,7 @@ mod differential;
 mod queries;
 mod servers;
 mod sizes;
+mod soak;
 mod tables;
 
 use postgres::Client;

@@ -50,11 +50,16 @@ pub fn rows(client: &mut Client, sql: &str) -> Result<Vec<String>, String> {
         let error = error.as_db_error().unwrap_or_else(|| panic!("{sql}\n{error:?}"));
         format!("{} {error}", error.code().code())
     })?;
+    Ok(lines(&messages))
+}
+
+/// The rows among some messages, with `|` between values.
+pub fn lines(messages: &[SimpleQueryMessage]) -> Vec<String> {
     let line = |message: &SimpleQueryMessage| {
         let SimpleQueryMessage::Row(row) = message else { return None };
         Some((0..row.len()).map(|at| row.get(at).unwrap_or("NULL")).collect::<Vec<_>>().join("|"))
     };
-    Ok(messages.iter().filter_map(line).collect())
+    messages.iter().filter_map(line).collect()
 }
 
 /// A file to give a program as its standard input.

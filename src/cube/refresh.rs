@@ -76,28 +76,28 @@ pub fn estimate(definition: &Definition) -> Vec<Cuboid> {
 fn update(definition: &Definition, leaves: &[Oid], relied: &Relied, is_full: bool) -> bool {
     let (cube, has_rules) = (definition.view, definition.options.rules.is_some());
     let old = Manifest::load(definition);
-    let old_bytes = old.as_ref().map_or(0, |old| old.bytes() + old.dead_bytes);
+    let (old_bytes, mut dead_bytes) = old.as_ref().map_or((0, 0), |it| (it.bytes(), it.dead_bytes));
     let kept = old.filter(|old| !is_full && (has_rules || old.planned_rows > 0));
     let work = Work::find(definition, kept.as_ref(), leaves, relied);
     if kept.as_ref().is_some_and(|kept| work.is_done(kept)) {
         return false;
     }
+    if dead_bytes > (old_bytes / 2).max(1 << 20) {
+        // Autovacuum would get here too, but refreshes can come faster than it does.
+        [Table::Pages, Table::State].into_iter().for_each(|table| vacuum::if_idle(table.oid()));
+        dead_bytes = 0;
+    }
     let stale = work.leaves.iter().map(|(&leaf, (_, stale))| (leaf.into(), stale));
     let mut rows = Rows::read(definition, stale.filter(|(_, stale)| !stale.is_empty()));
     let mut store = Store::new(cube, memory() / 8, Context::current());
     let mut manifest = match kept {
-        Some(kept) => kept,
+        Some(kept) => Manifest { dead_bytes, ..kept },
         None => {
-            let planned = rows.new_manifest(definition, leaves, old_bytes);
+            let planned = rows.new_manifest(definition, leaves, dead_bytes + old_bytes);
             Table::Pages.delete(cube, None, |_| true);
             planned
         }
     };
-    if manifest.dead_bytes > (manifest.bytes() / 2).max(1 << 20) && manifest.rows() > 0 {
-        // Autovacuum would get here too, but refreshes can come faster than it does.
-        [Table::Pages, Table::State].into_iter().for_each(|table| vacuum::if_idle(table.oid()));
-        manifest.dead_bytes = 0;
-    }
     work.drop_stale(cube, &mut manifest, &mut store);
     rows.build(definition, &mut manifest, &mut store);
     store.close();

@@ -3,8 +3,8 @@
 use pgrx::pg_sys::{self, Oid, VacOptValue};
 
 use super::boundary::server_functions;
-use super::locks;
 use super::relation::{Relation, TableLock};
+use super::{locks, settings};
 
 server_functions! {
     fn heap_vacuum_rel(table: pg_sys::Relation, options: *mut pg_sys::VacuumParams, ring: pg_sys::BufferAccessStrategy);
@@ -19,12 +19,15 @@ pub fn if_idle(table: Oid) {
     }
     let relation = Relation::open(table, TableLock::Read);
     assert!(relation.is_heap());
+    if could_meet_a_cursor(&relation) {
+        return locks::release(table, TableLock::Maintain);
+    }
     let mut options = pg_sys::VacuumParams {
         options: pg_sys::VACOPT_VACUUM,
         freeze_min_age: -1,
-        freeze_table_age: -1,
+        freeze_table_age: i32::MAX,
         multixact_freeze_min_age: -1,
-        multixact_freeze_table_age: -1,
+        multixact_freeze_table_age: i32::MAX,
         log_min_duration: -1,
         index_cleanup: VacOptValue::VACOPTVALUE_ENABLED,
         truncate: VacOptValue::VACOPTVALUE_DISABLED,
@@ -35,4 +38,16 @@ pub fn if_idle(table: Oid) {
     // tell others to disregard its snapshot, so all that any transaction can see stays.
     unsafe { heap_vacuum_rel(relation.as_raw(), &mut options, std::ptr::null_mut()) };
     locks::release(table, TableLock::Maintain);
+}
+
+/// A vacuum fails on a page that this session pins. From 95% of the age at which autovacuum steps
+/// in, it also waits for those that other sessions pin.
+fn could_meet_a_cursor(table: &Relation) -> bool {
+    let limit = settings::show(c"autovacuum_freeze_max_age").and_then(|it| it.parse::<u32>().ok());
+    // SAFETY: the table is open.
+    let (now, table, entry) = unsafe {
+        (pg_sys::ReadNextFullTransactionId(), &*table.as_raw(), &*(*table.as_raw()).rd_rel)
+    };
+    let age = (now.value as u32).wrapping_sub(entry.relfrozenxid.into());
+    table.rd_refcnt > 1 || age > limit.expect("it is a number") / 10 * 9
 }

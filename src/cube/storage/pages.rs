@@ -144,10 +144,8 @@ impl Pages {
                     .as_ref()
                     .copied()
             };
-            places
-                .iter_mut()
-                .zip(std::iter::from_fn(next))
-                .for_each(|(place, found)| *place = found);
+            // To the end: until then the scan keeps a pin, for which any vacuum would wait.
+            std::iter::from_fn(next).enumerate().for_each(|(at, found)| places[at] = found);
         });
         places
     }

@@ -124,3 +124,27 @@ fn single_rows_that_stream_in_are_never_missed() {
         }
     });
 }
+
+#[test]
+fn open_cursors_hold_up_no_refresh() {
+    let database = Database::fresh();
+    super::load_events(&database, 300_000, ", max_dimensions => 1, storage_budget => 100");
+    let change = "SET statement_timeout = '60s'; SET vacuum_freeze_table_age = 0;
+                  SET vacuum_freeze_min_age = 0;
+                  UPDATE events SET amount = amount WHERE user_id % 100 = 0;
+                  CALL tally.refresh_cube('events_cube')";
+    let (mut reader, mut writer) = (connect(&database), connect(&database));
+    run(&mut writer, change);
+    run(&mut reader, "BEGIN; SET tally.use_cubes = require");
+    for dimension in ["city", "category", "channel", "province"] {
+        for id in ["user_id", "device_id"] {
+            let name = format!("{dimension}_{id}");
+            let query =
+                format!("SELECT count(DISTINCT {id}) FROM events WHERE {dimension} NOTNULL");
+            run(&mut reader, &format!("DECLARE {name} CURSOR FOR {query}; FETCH 1 {name}"));
+        }
+    }
+    run(&mut writer, change);
+    run(&mut reader, change);
+    assert_eq!(run(&mut reader, "SELECT fresh FROM tally.cubes"), ["t"]);
+}

@@ -79,20 +79,22 @@ fn storage_stays_the_same_size_over_many_refreshes() {
         "CREATE TABLE t AS SELECT n, n % 2 AS day, n % 1000 AS city, md5(n::text) AS id FROM generate_series(1, 20000) AS n;
          CALL tally.create_cube('c', 't', ARRAY['city'], ARRAY['count(DISTINCT id)'], 'day')",
     );
-    let mut size_after = |rounds: std::ops::Range<u32>| -> u64 {
+    let mut size_after = |rounds: std::ops::Range<u32>, is_full: bool| -> u64 {
         for round in rounds {
             run(
                 &mut client,
                 &format!(
-                    "UPDATE t SET id = id || 'x' WHERE n = {round}; CALL tally.refresh_cube('c')"
+                    "UPDATE t SET id = id || 'x' WHERE n = {round}; CALL tally.refresh_cube('c', {is_full})"
                 ),
             );
         }
         let size = "SELECT pg_total_relation_size('tally.cube_pages') + pg_total_relation_size('tally.cube_state')";
         run(&mut client, size)[0].parse().unwrap()
     };
-    let (early, late) = (size_after(1..100), size_after(100..300));
+    let (early, late) = (size_after(1..100, false), size_after(100..300, false));
     assert!(late < early + early / 5 && late < 4 << 20, "{early} bytes, and then {late}");
+    let (early, late) = (size_after(1..10, true), size_after(10..40, true));
+    assert!(late < early + early / 5, "{early} bytes, and then {late} by full refreshes");
     assert_same(&mut client, "SELECT count(DISTINCT id) FROM t", "after many refreshes");
 
     let size = "SELECT bytes FROM tally.cubes";

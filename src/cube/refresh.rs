@@ -18,8 +18,9 @@ use super::definition::{Definition, Fold, Measure, SegmentKey};
 use super::planning::{Census, Planner};
 use super::storage::{Cuboid, Leaf, Manifest, Stamp, Store, Table};
 use crate::pg::error::{Report, SqlState};
+use crate::pg::invalidation;
 use crate::pg::memory::{Context, maintenance_bytes as memory};
-use crate::pg::relation::{self, Relation, TableLock};
+use crate::pg::relation::{Relation, TableLock};
 use crate::pg::scratch::Scratch;
 use crate::pg::tree::Shape;
 use crate::pg::{calendar, citus, role, snapshot, transaction, vacuum, version};
@@ -108,7 +109,7 @@ fn update(definition: &Definition, leaves: &[Oid], relied: &Relied, is_full: boo
     manifest.save(cube);
     truncation::watch(cube, manifest.leaves.keys().map(|&leaf| leaf.into()));
     // A cached plan may have found the cube too stale to use.
-    relation::invalidate_plans(definition.source);
+    invalidation::invalidate_plans(definition.source);
     !has_rules && manifest.rows() > OUTGROWN * manifest.planned_rows
 }
 

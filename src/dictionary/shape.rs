@@ -12,7 +12,8 @@ use std::rc::Rc;
 use pgrx::pg_sys::{self, Oid};
 
 use crate::pg::error::{Report, SqlState};
-use crate::pg::relation::{self, Ordering, Relation, TableLock, Watcher};
+use crate::pg::invalidation::{self, Watcher};
+use crate::pg::relation::{Ordering, Relation, TableLock};
 use crate::pg::scan::Position;
 use crate::pg::spi::{Access, Spi, Statement};
 use crate::pg::value::Value;
@@ -69,7 +70,7 @@ thread_local! {
 }
 
 pub fn watch_tables() {
-    relation::watch_definitions::<Shape>();
+    invalidation::watch_definitions::<Shape>();
 }
 
 impl Watcher for Shape {

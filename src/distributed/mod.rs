@@ -13,7 +13,7 @@ use pgrx::pg_sys::{self, Aggref, Node, PlannedStmt, Query, TargetEntry, WindowFu
 
 use crate::pg::boundary::{enter, protect};
 use crate::pg::nodes::{self, downcast, items, list_of};
-use crate::pg::{citus, names};
+use crate::pg::{citus, names, tree};
 use companions::{Invocation, Use};
 
 type Planner = unsafe extern "C-unwind" fn(
@@ -45,14 +45,17 @@ unsafe extern "C-unwind" fn plan(
     // SAFETY: the server passes a live query, which a planner may change.
     enter(|| unsafe {
         let (mut calls, mut windowed) = (Vec::new(), Vec::new());
-        nodes::walk_statement(query, &mut |node| {
+        let mut note = |node: *mut Node| {
             if downcast::<Aggref>(node).is_some() || downcast::<WindowFunc>(node).is_some() {
                 calls.push(node);
             } else if downcast::<Query>(node).is_some_and(|it| it.hasAggs && it.hasWindowFuncs) {
                 windowed.push(node);
             }
-        });
-        if !calls.is_empty() && citus::is_used_by(query) {
+            false
+        };
+        note(query.cast());
+        tree::any_in(&*query, |node, _| note(node.raw()));
+        if !calls.is_empty() && citus::is_used_by(&*query) {
             calls.into_iter().for_each(|call| match downcast::<Aggref>(call) {
                 Some(_) => substitute_aggregate(&mut *call.cast()),
                 None => substitute_window(&mut *call.cast()),

@@ -3,8 +3,8 @@
 use pgrx::pg_sys::{self, Oid};
 
 use super::error::{Report, SqlState};
-use super::nodes::{self, downcast, items};
-use super::{names, settings, sql};
+use super::nodes::items;
+use super::{names, settings, sql, tree};
 
 /// Whether this server has the library, whether or not this database has the extension.
 pub fn is_loaded() -> bool {
@@ -39,21 +39,13 @@ pub fn is_distributed(table: Oid) -> bool {
 }
 
 /// Whether any table in a rewritten query, at any depth, [`is_distributed`].
-///
-/// # Safety
-/// `query` must be live.
-pub unsafe fn is_used_by(query: *mut pg_sys::Query) -> bool {
-    let mut is_used = false;
-    // SAFETY: the caller vouches for the query, and a range table lists entries.
-    unsafe {
-        nodes::walk_statement(query, &mut |node| {
-            let Some(query) = downcast::<pg_sys::Query>(node) else { return };
-            is_used |= items::<pg_sys::RangeTblEntry>(query.rtable).iter().any(|&entry| {
-                (*entry).rtekind == pg_sys::RTEKind::RTE_RELATION && is_distributed((*entry).relid)
-            });
-        });
-    }
-    is_used
+pub fn is_used_by(query: &pg_sys::Query) -> bool {
+    let lists_one = |query: &pg_sys::Query| {
+        // SAFETY: a range table lists entries.
+        unsafe { items::<pg_sys::RangeTblEntry>(query.rtable).iter().map(|&entry| &*entry) }
+            .any(|it| it.rtekind == pg_sys::RTEKind::RTE_RELATION && is_distributed(it.relid))
+    };
+    lists_one(query) || tree::any_in(query, |node, _| node.get().is_some_and(lists_one))
 }
 
 /// The name of the column whose value picks a row's shard, if the table has one.

@@ -18,7 +18,7 @@ server_functions! {
 /// `node` must be running, and have that many columns. This raises errors with `longjmp`, so it
 /// must be called under [`protect`].
 #[inline(always)]
-pub unsafe fn next_row_unprotected(node: *mut pg_sys::PlanState, columns: i32) -> Option<Row> {
+pub unsafe fn next_row_unprotected(node: *mut pg_sys::PlanState, columns: i32) -> Option<Fields> {
     unsafe extern "C-unwind" {
         fn ExecReScan(node: *mut pg_sys::PlanState);
         fn slot_getsomeattrs_int(slot: *mut TupleTableSlot, columns: i32);
@@ -35,18 +35,18 @@ pub unsafe fn next_row_unprotected(node: *mut pg_sys::PlanState, columns: i32) -
         if i32::from((*slot).tts_nvalid) < columns {
             slot_getsomeattrs_int(slot, columns);
         }
-        Some(Row { values: (*slot).tts_values, nulls: (*slot).tts_isnull })
+        Some(Fields { values: (*slot).tts_values, nulls: (*slot).tts_isnull })
     }
 }
 
 /// The columns of a row. They last until the node that gave it is called again.
 #[derive(Clone, Copy)]
-pub struct Row {
+pub struct Fields {
     pub values: *const Datum,
     pub nulls: *const bool,
 }
 
-impl Row {
+impl Fields {
     /// # Safety
     /// The row must still be current, and `column` one that was taken apart.
     #[inline(always)]

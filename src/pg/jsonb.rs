@@ -3,7 +3,6 @@
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 
-use pgrx::PgList;
 use pgrx::pg_sys::JsonbIteratorToken::{
     self, WJB_BEGIN_OBJECT, WJB_END_OBJECT, WJB_KEY, WJB_VALUE,
 };
@@ -11,6 +10,7 @@ use pgrx::pg_sys::{self, Datum, JsonbValue, Oid, jbvType};
 
 use super::boundary::server_functions;
 use super::memory::Context;
+use super::nodes::list_of;
 use super::plain::{Plain, PlainType};
 use super::text;
 use super::value::{ColumnType, Value};
@@ -34,11 +34,10 @@ impl Field {
         unsafe {
             let function = Oid::from(pg_sys::F_TO_JSONB);
             pg_sys::fmgr_info(function, to_jsonb);
-            let mut arguments = PgList::new();
-            arguments.push(pg_sys::makeNullConst(of.oid, of.modifier, of.collation));
+            let arguments = list_of([pg_sys::makeNullConst(of.oid, of.modifier, of.collation)]);
             let (none, format) = (Oid::INVALID, pg_sys::CoercionForm::COERCE_EXPLICIT_CALL);
-            let (result, arguments) = (pg_sys::JSONBOID, arguments.into_pg());
-            let call = pg_sys::makeFuncExpr(function, result, arguments, none, none, format);
+            let call =
+                pg_sys::makeFuncExpr(function, pg_sys::JSONBOID, arguments, none, none, format);
             to_jsonb.fn_expr = call.cast();
         }
         Self { key: text::to_server(key), type_oid: of.oid, plain: PlainType::of(of), to_jsonb }

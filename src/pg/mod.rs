@@ -1,10 +1,6 @@
 //! The safe face of the server: calls, errors, memory and version differences.
 //!
-//! All unsafe code in the crate shares these assumptions:
-//! - The server calls us on its one thread, and only through [`boundary::enter`].
-//! - A function's declaration in `sql/` gives the argument types that its Rust body reads.
-//! - A memory context outlives the values allocated in it, and frees them without running their
-//!   destructors. State that the server owns therefore holds nothing but context memory.
+//! `docs/architecture.md` lists what all unsafe code in the crate assumes.
 
 pub mod aggregate;
 pub mod blame;
@@ -22,6 +18,7 @@ pub mod evaluate;
 pub mod executor;
 pub mod heap;
 pub mod integer_array;
+pub mod invalidation;
 pub mod jsonb;
 pub mod library;
 pub mod loader;

@@ -60,8 +60,7 @@ pub fn parse_identifier(typed: &str) -> Option<String> {
     // SAFETY: the function splits our copy in place, and lists C strings that lie in it.
     unsafe {
         let is_valid = pg_sys::SplitIdentifierString(typed, b',' as c_char, &mut names);
-        let names = pgrx::PgList::<c_char>::from_pg(names);
-        names.head().filter(|_| is_valid && names.len() == 1).map(|name| read(name))
+        super::nodes::only::<c_char>(names).filter(|_| is_valid).map(|name| read(name))
     }
 }
 

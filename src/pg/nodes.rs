@@ -106,6 +106,22 @@ pub unsafe fn integers(list: *const List) -> impl Iterator<Item = i32> {
     unsafe { cells(list).iter().map(|cell| cell.int_value) }
 }
 
+/// # Safety
+/// `list` must be null or a live list of OIDs, not changed while the iterator is used.
+pub unsafe fn oids(list: *const List) -> impl Iterator<Item = pg_sys::Oid> {
+    // SAFETY: the caller vouches for the list, and so for the union's variant.
+    unsafe { cells(list).iter().map(|cell| cell.oid_value) }
+}
+
+/// The item of a list that has exactly one.
+///
+/// # Safety
+/// As for [`items`].
+pub unsafe fn only<T>(list: *const List) -> Option<*mut T> {
+    // SAFETY: the caller vouches for the list.
+    if let &[item] = unsafe { items(list) } { Some(item) } else { None }
+}
+
 /// A list of pointers in the current memory context.
 pub fn list_of<T>(items: impl IntoIterator<Item = *mut T>) -> *mut List {
     // SAFETY: appending never reads through the pointers.
@@ -134,35 +150,6 @@ pub unsafe fn walk<F: FnMut(*mut Node) -> bool>(node: *mut Node, visit: &mut F) 
     if !node.is_null() && visit(node) {
         // SAFETY: the caller vouches for the node, and the closure outlives the walk.
         unsafe { super::version::walk_children(node, step::<F>, std::ptr::from_mut(visit).cast()) };
-    }
-}
-
-/// Calls `visit` on `query`, on every query inside it, and on all of their expressions.
-///
-/// # Safety
-/// `query` must be live.
-pub unsafe fn walk_statement(query: *mut pg_sys::Query, mut visit: &mut dyn FnMut(*mut Node)) {
-    type Visit<'a> = &'a mut dyn FnMut(*mut Node);
-
-    unsafe extern "C-unwind" fn step(node: *mut Node, visit: *mut std::ffi::c_void) -> bool {
-        // SAFETY: the walker passes back the closure that it was given, and a child node.
-        super::boundary::enter(|| unsafe {
-            let visit = &mut **visit.cast::<Visit>();
-            walk(node, &mut |node| {
-                match downcast::<pg_sys::Query>(node) {
-                    Some(_) => walk_statement(node.cast(), visit),
-                    None => visit(node),
-                }
-                true
-            });
-        });
-        false
-    }
-    visit(query.cast());
-    // SAFETY: the caller vouches for the query, and the closure outlives the walk.
-    unsafe {
-        pg_sys::check_stack_depth();
-        super::version::walk_query(query, step, (&raw mut visit).cast(), 0);
     }
 }
 

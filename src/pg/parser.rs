@@ -5,10 +5,10 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
 
-use pgrx::PgList;
 use pgrx::pg_sys::{self, List, Node, NodeTag};
 
 use super::boundary::server_functions;
+use super::nodes;
 use super::nodes::{integers, items};
 use super::tokens::Tokens;
 use super::{citus, names, text};
@@ -120,7 +120,7 @@ impl Select {
         // SAFETY: the parser returns a list of raw statements, whose tags give their types.
         unsafe {
             let statements = raw_parser(sql.as_ptr(), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
-            let statement = PgList::<pg_sys::RawStmt>::from_pg(statements).head()?;
+            let statement = *nodes::items::<pg_sys::RawStmt>(statements).first()?;
             // Only a semicolon gives a statement a length.
             let node = (*statement).stmt;
             ((*statement).stmt_len == 0 && (*node).type_ == NodeTag::T_SelectStmt).then(|| Self {
@@ -151,8 +151,8 @@ impl Select {
     pub fn analyze(&self) -> Vec<Expression> {
         // SAFETY: a query lists target entries.
         unsafe {
-            let targets = PgList::<pg_sys::TargetEntry>::from_pg((*self.query()).targetList);
-            let shown = targets.iter_ptr().filter(|&target| !(*target).resjunk);
+            let targets = nodes::items::<pg_sys::TargetEntry>((*self.query()).targetList);
+            let shown = targets.iter().copied().filter(|&target| !(*target).resjunk);
             shown.map(|target| Expression((*target).expr.cast())).collect()
         }
     }
@@ -172,7 +172,9 @@ impl Select {
     pub fn reads_distributed_table(&self) -> bool {
         // SAFETY: rewriting gives a list of queries.
         citus::is_loaded()
-            && unsafe { items(QueryRewrite(self.query())).iter().any(|&it| citus::is_used_by(it)) }
+            && unsafe {
+                items(QueryRewrite(self.query())).iter().any(|&it| citus::is_used_by(&*it))
+            }
     }
 
     /// The sets that it groups by, each as the places of its columns, counted from 0.
@@ -205,7 +207,7 @@ impl Select {
 
         let items = |list: *mut List, range| {
             // SAFETY: the list is the parser's.
-            let nodes: Vec<_> = unsafe { PgList::<Node>::from_pg(list) }.iter_ptr().collect();
+            let nodes = unsafe { nodes::items::<Node>(list) }.to_vec();
             let ranges = tokens.split(range);
             assert_eq!(nodes.len(), ranges.len());
             nodes.into_iter().zip(ranges).rev()

@@ -2,10 +2,10 @@
 
 use std::cmp::Ordering;
 
-use pgrx::PgList;
 use pgrx::pg_sys::{self, Datum, FmgrInfo, Oid, PartitionBoundInfo};
 
 use super::boundary::server_functions;
+use super::nodes::{items, only};
 use super::relation::Relation;
 use super::sql;
 use super::value::{ColumnType, Value};
@@ -162,12 +162,10 @@ pub fn bound_of<'context>(partition: Oid) -> Option<Bound<'context>> {
             Some(Value::new(constant.constvalue, constant.consttype))
         };
         if !bound.listdatums.is_null() {
-            return Some(PgList::from_pg(bound.listdatums).iter_ptr().map(value).collect());
+            return Some(items(bound.listdatums).iter().copied().map(value).collect());
         }
-        let end = |list| {
-            let list = PgList::<pg_sys::PartitionRangeDatum>::from_pg(list);
-            list.head().filter(|_| list.len() == 1).map(|end| value((*end).value.cast()))
-        };
+        let end =
+            |list| only::<pg_sys::PartitionRangeDatum>(list).map(|end| value((*end).value.cast()));
         Some(vec![end(bound.lowerdatums)?, end(bound.upperdatums)?])
     }
 }

@@ -2,12 +2,12 @@
 
 use std::ptr::null_mut;
 
-use pgrx::PgList;
 use pgrx::pg_sys::{self, CoercionContext, Expr, Oid};
 
 use super::boundary::{protect, server_functions};
 use super::error::{Report, SqlState};
 use super::names;
+use super::nodes::list_of;
 use super::relation::Relation;
 use super::value::{Column, Row};
 
@@ -63,15 +63,14 @@ impl Projection {
         // SAFETY: there is one expression for each place in the layout. The server checks the types
         // of the input when it sees the first row.
         unsafe {
-            let mut targets = PgList::new();
-            for index in 0..(*layout).natts as usize {
+            let targets = list_of((0..(*layout).natts as usize).map(|index| {
                 let null = || pg_sys::makeNullConst(pg_sys::INT4OID, -1, Oid::INVALID).cast();
                 let value = pg_sys::expression_planner(value(index).unwrap_or_else(null));
-                targets.push(pg_sys::makeTargetEntry(value, index as i16 + 1, null_mut(), false));
-            }
+                pg_sys::makeTargetEntry(value, index as i16 + 1, null_mut(), false)
+            }));
             let output = pg_sys::MakeSingleTupleTableSlot(layout, &raw const pg_sys::TTSOpsVirtual);
             let input = pg_sys::CreateStandaloneExprContext();
-            Self(ExecBuildProjectionInfo(targets.into_pg(), input, output, null_mut(), null_mut()))
+            Self(ExecBuildProjectionInfo(targets, input, output, null_mut(), null_mut()))
         }
     }
 

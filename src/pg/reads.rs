@@ -5,11 +5,11 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 
-use pgrx::PgList;
 use pgrx::pg_sys::{self, Oid};
 
 use super::boundary;
 use super::error::{Report, SqlState};
+use super::nodes::oids;
 use super::transaction;
 
 struct Watch {
@@ -55,9 +55,9 @@ extern "C-unwind" fn on_start(query: *mut pg_sys::QueryDesc, flags: i32) {
     // SAFETY: the server passes a planned query, whose list of relations outlives the call.
     boundary::enter(|| unsafe {
         let must_stop = WATCHES.with_borrow_mut(|watches| {
-            let read = PgList::<()>::from_pg((*(*query).plannedstmt).relationOids);
+            let read = (*(*query).plannedstmt).relationOids;
             for watch in watches.iter_mut() {
-                watch.has_seen_one |= read.iter_oid().any(|oid| watch.tables.contains(&oid));
+                watch.has_seen_one |= oids(read).any(|oid| watch.tables.contains(&oid));
             }
             watches.iter().any(|watch| watch.has_seen_one)
         });

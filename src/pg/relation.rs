@@ -5,6 +5,7 @@ use pgrx::pg_sys::{self, Oid};
 use super::boundary::server_functions;
 use super::error::{Report, SqlState};
 use super::names;
+use super::nodes::oids;
 use super::tree::Expr;
 use super::value::{Column, ColumnType};
 use super::version;
@@ -134,10 +135,10 @@ impl Relation {
     pub fn indexes(&self) -> Vec<Oid> {
         // SAFETY: the relation is open, the list is a copy, and an open index has its definition.
         unsafe {
-            let all = pgrx::PgList::<()>::from_pg(pg_sys::RelationGetIndexList(self.0));
+            let all = oids(pg_sys::RelationGetIndexList(self.0));
             let is_ready =
                 |&oid: &Oid| (*(*Self::open(oid, TableLock::Read).0).rd_index).indisready;
-            all.iter_oid().filter(is_ready).collect()
+            all.filter(is_ready).collect()
         }
     }
 
@@ -183,7 +184,7 @@ impl Relation {
                     &mut any_detached,
                     no_id,
                 );
-                pgrx::PgList::<()>::from_pg(found).iter_oid().collect::<Vec<_>>()
+                oids(found).collect::<Vec<_>>()
             });
             next += 1;
         }
@@ -434,18 +435,6 @@ pub fn is_locked(relation: Oid, lock: TableLock) -> bool {
         && unsafe { pg_sys::CheckRelationOidLockedByMe(relation, lock as pg_sys::LOCKMODE, true) }
 }
 
-/// Has all sessions plan their statements on a relation again, once this transaction commits.
-pub fn invalidate_plans(relation: Oid) {
-    // SAFETY: the function raises an error if there is no such relation.
-    unsafe { pg_sys::CacheInvalidateRelcacheByRelid(relation) }
-}
-
-/// Takes in what other sessions have changed and committed, as taking a lock on a table does.
-pub fn hear_changes() {
-    // SAFETY: the server may do this between any two of its calls.
-    unsafe { pg_sys::AcceptInvalidationMessages() }
-}
-
 /// The table that holds the large values of `table`. This takes no lock.
 pub fn toast_of(table: Oid) -> Option<Oid> {
     class_of(table).map(|class| class.reltoastrelid).filter(|&toast| toast != Oid::INVALID)
@@ -513,28 +502,4 @@ impl Ordering {
     pub(super) fn equal_function(self) -> Oid {
         self.equal_function
     }
-}
-
-/// Has the server call `W::changed` whenever the definition of a relation may have changed.
-pub fn watch_definitions<W: Watcher>() {
-    use super::boundary::enter;
-
-    extern "C-unwind" fn on_relation<W: Watcher>(_: pg_sys::Datum, relation: Oid) {
-        enter(|| W::changed((relation != Oid::INVALID).then_some(relation)));
-    }
-    extern "C-unwind" fn on_schema<W: Watcher>(_: pg_sys::Datum, _: i32, _: u32) {
-        enter(|| W::changed(None));
-    }
-    let (schemas, nothing) =
-        (pg_sys::SysCacheIdentifier::NAMESPACEOID as i32, pg_sys::Datum::null());
-    // SAFETY: the library is never unloaded, so the callbacks stay valid.
-    unsafe {
-        pg_sys::CacheRegisterRelcacheCallback(Some(on_relation::<W>), nothing);
-        pg_sys::CacheRegisterSyscacheCallback(schemas, Some(on_schema::<W>), nothing);
-    }
-}
-
-pub trait Watcher {
-    /// `None` stands for any relation. This can run inside any server call, and must make none.
-    fn changed(relation: Option<Oid>);
 }

@@ -6,10 +6,10 @@ use std::ffi::{CStr, c_char};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
-use pgrx::PgList;
 use pgrx::pg_sys::{self, Oid};
 
 use super::boundary::{self, server_functions};
+use super::nodes::only;
 use super::spool::Spool;
 use super::text;
 use super::value::{Column, ColumnType, Row, Value};
@@ -153,10 +153,8 @@ impl Statement {
         // SAFETY: a plan is a list of sources, each with its analyzed queries. A SELECT has columns.
         unsafe {
             let sources = pg_sys::SPI_plan_get_plan_sources(self.plan);
-            let sources = PgList::<pg_sys::CachedPlanSource>::from_pg(sources);
-            let source = &*sources.head().filter(|_| sources.len() == 1)?;
-            let queries = PgList::<pg_sys::Query>::from_pg(source.query_list);
-            let query = &*queries.head().filter(|_| queries.len() == 1)?;
+            let source = &*only::<pg_sys::CachedPlanSource>(sources)?;
+            let query = &*only::<pg_sys::Query>(source.query_list)?;
             let columns = source.resultDesc;
             let is_query = query.commandType == pg_sys::CmdType::CMD_SELECT
                 && !query.hasModifyingCTE

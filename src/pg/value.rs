@@ -367,13 +367,16 @@ impl<'row> Row<'row> {
 
     /// All the columns, for a loop that knows their types.
     #[inline(always)]
-    pub fn take_apart(self) -> super::executor::Row {
+    pub fn take_apart(self) -> super::executor::Fields {
         // SAFETY: the slot holds a row, and its arrays are filled up to `tts_nvalid`.
         unsafe {
             if ((*self.slot).tts_nvalid as usize) < self.column_count() {
                 slot_getsomeattrs_int(self.slot, self.column_count() as i32);
             }
-            super::executor::Row { values: (*self.slot).tts_values, nulls: (*self.slot).tts_isnull }
+            super::executor::Fields {
+                values: (*self.slot).tts_values,
+                nulls: (*self.slot).tts_isnull,
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use super::recipe::{Extractor, Recipe};
 use crate::cube::changes::Stale;
 use crate::cube::definition::{Definition, SegmentKey, Segmenting, Span, TimeType};
 use crate::key::Layout;
-use crate::pg::executor::Row;
+use crate::pg::executor::Fields;
 use crate::pg::memory::Context;
 use crate::pg::relation::Relation;
 use crate::pg::scratch::Scratch;
@@ -35,7 +35,7 @@ pub struct SourceRow<'row> {
     pub segment: usize,
     pub key: &'row SegmentKey,
     pub time: Option<i64>,
-    columns: Row,
+    columns: Fields,
     extractors: &'row mut [Extractor],
 }
 

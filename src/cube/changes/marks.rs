@@ -13,8 +13,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cube::definition::SegmentKey;
 use crate::cube::storage::{Manifest, Table};
+use crate::pg::invalidation;
+use crate::pg::snapshot;
 use crate::pg::transaction::Lock;
-use crate::pg::{relation, snapshot};
 
 /// A mark of another version stands for the whole cube.
 const VERSION: u8 = 1;
@@ -91,7 +92,7 @@ impl Relied {
     pub fn delete_others(&self, cube: Oid) {
         Table::State.delete(cube, None, |blob| blob != Manifest::BLOB && !self.0.contains(&blob));
         // Writers remember marks until they hear this.
-        relation::invalidate_plans(cube);
+        invalidation::invalidate_plans(cube);
         super::noting::forget_marks();
     }
 }

@@ -12,7 +12,8 @@ use pgrx::pg_sys::{Datum, Oid};
 use super::marks::Mark;
 use crate::cube::definition::{SegmentKey, Segmenting};
 use crate::pg::call::Call;
-use crate::pg::relation::{self, TableLock, Watcher};
+use crate::pg::invalidation::{self, Watcher};
+use crate::pg::relation::{self, TableLock};
 use crate::pg::transaction::{self, Lock};
 use crate::pg::{partitions, text, version};
 
@@ -51,7 +52,7 @@ struct Site {
 }
 
 pub fn init() {
-    relation::watch_definitions::<Noted>();
+    invalidation::watch_definitions::<Noted>();
 }
 
 impl Watcher for Noted {
@@ -141,7 +142,7 @@ fn rely_on(entry: &(Oid, Mark)) -> bool {
         return false;
     }
     // A refresh tells of itself before it lets go of its lock.
-    relation::hear_changes();
+    invalidation::hear_changes();
     let is_known = COMMITTED.with_borrow(|known| known.contains(entry));
     let is_there = is_known || mark.is_committed(cube);
     if is_there && !is_known {

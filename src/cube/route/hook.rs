@@ -39,7 +39,7 @@ unsafe extern "C-unwind" fn plan(
             && mode() != Mode::Off
             && snapshot::is_set()
             // Citus turns a query back into SQL, which a scan of cells cannot be.
-            && !(crate::pg::citus::is_loaded() && crate::pg::citus::is_used_by(query))
+            && !(crate::pg::citus::is_loaded() && crate::pg::citus::is_used_by(&*query))
         {
             route(Level { query: statement, around: &[], parameters });
         }

@@ -9,7 +9,7 @@ use tally_core::{Append, Vec};
 use super::columns::passes;
 use super::function::Function;
 use crate::key::{DatumBuffer, Image, Layout};
-use crate::pg::executor::Row;
+use crate::pg::executor::Fields;
 use crate::pg::memory::Context;
 use crate::pg::value::datumCopy;
 use crate::pg::{nodes, varlena};
@@ -161,7 +161,7 @@ impl Aggregate {
     /// # Safety
     /// `row` must have the aggregate's columns, and `state` be one of this aggregate's.
     #[inline(always)]
-    pub unsafe fn advance(&self, state: &mut State, row: Row) {
+    pub unsafe fn advance(&self, state: &mut State, row: Fields) {
         // SAFETY: the columns hold the transition function's arguments.
         unsafe {
             if passes(row, self.filter) {

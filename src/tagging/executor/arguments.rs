@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, Datum, Node};
 use tally_core::Vec;
 
 use crate::key::Layout;
-use crate::pg::executor::Row;
+use crate::pg::executor::Fields;
 use crate::pg::memory::Context;
 use crate::pg::value::datumCopy;
 
@@ -51,7 +51,7 @@ impl Arguments {
     /// `row` must be the child's current row. Large values are copied to the current context, which
     /// must last until [`Self::clear`].
     #[inline]
-    pub unsafe fn copy(&mut self, row: Row) -> bool {
+    pub unsafe fn copy(&mut self, row: Fields) -> bool {
         let mut has_room = true;
         for &(column, layout) in &self.columns {
             // SAFETY: the column has this layout, which gives the size of what its datum points to.
@@ -80,9 +80,9 @@ impl Arguments {
     }
 
     #[inline(always)]
-    pub fn row(&self, row: usize) -> Row {
+    pub fn row(&self, row: usize) -> Fields {
         let start = row * self.columns.len();
-        Row { values: self.values[start..].as_ptr(), nulls: self.nulls[start..].as_ptr() }
+        Fields { values: self.values[start..].as_ptr(), nulls: self.nulls[start..].as_ptr() }
     }
 
     pub fn clear(&mut self) {

@@ -6,7 +6,7 @@ use tally_core::{Append, Vec};
 
 use super::meter::Metered;
 use crate::key::{DatumBuffer, Image, KeyType, Kind, Layout};
-use crate::pg::executor::Row;
+use crate::pg::executor::Fields;
 use crate::pg::memory::Context;
 use crate::tagging::description::{self, Description};
 
@@ -56,7 +56,7 @@ impl Column {
     /// # Safety
     /// `row` must be the child's current row, and outlive the key, as must the current context.
     #[inline(always)]
-    unsafe fn image<'row>(&self, row: Row) -> Key<'row> {
+    unsafe fn image<'row>(&self, row: Fields) -> Key<'row> {
         // SAFETY: the column has this layout.
         unsafe { row.get(self.index).map_or(Key::NULL, |datum| key_of(self.layout.image(datum))) }
     }
@@ -117,7 +117,7 @@ impl Measure {
     /// # Safety
     /// `row` must be the child's current row, and outlive the key, as must the current context.
     #[inline(always)]
-    unsafe fn id(&mut self, row: Row) -> Option<Key<'_>> {
+    unsafe fn id(&mut self, row: Fields) -> Option<Key<'_>> {
         // SAFETY: the columns are the row's.
         unsafe {
             match self {
@@ -139,7 +139,7 @@ impl Measure {
 /// # Safety
 /// `row` must be current, and `filter` a boolean column of it.
 #[inline(always)]
-pub unsafe fn passes(row: Row, filter: Option<usize>) -> bool {
+pub unsafe fn passes(row: Fields, filter: Option<usize>) -> bool {
     // SAFETY: the caller vouches for the column.
     filter.is_none_or(|column| unsafe { row.get(column) }.is_some_and(|value| value.value() != 0))
 }
@@ -188,7 +188,7 @@ impl Columns {
     /// # Safety
     /// `row` must be the child's current row.
     #[inline(always)]
-    pub unsafe fn copy_keys(&mut self, row: Row, rows: &mut Rows<Metered>) {
+    pub unsafe fn copy_keys(&mut self, row: Fields, rows: &mut Rows<Metered>) {
         // SAFETY: each key is copied at once.
         unsafe {
             for (index, dimension) in self.dimensions.iter().enumerate() {

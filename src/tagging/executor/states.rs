@@ -8,7 +8,7 @@ use super::aggregate::{Aggregate, State};
 use super::arguments::Arguments;
 use super::function::Function;
 use super::meter::{Meter, Metered, allocated};
-use crate::pg::executor::{self, Row};
+use crate::pg::executor::{self, Fields};
 use crate::pg::memory::Context;
 use crate::pg::nodes;
 
@@ -111,7 +111,7 @@ impl Aggregates {
     /// # Safety
     /// `row` must be the child's current row, and the current context last until `advance`.
     #[inline(always)]
-    pub unsafe fn copy_arguments(&mut self, row: Row) -> bool {
+    pub unsafe fn copy_arguments(&mut self, row: Fields) -> bool {
         // SAFETY: the caller vouches for both.
         self.is_unused() || unsafe { self.arguments.copy(row) }
     }

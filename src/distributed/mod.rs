@@ -3,8 +3,11 @@
 //! Citus splits an aggregate between its workers and the coordinator, but tells neither half the
 //! argument's type, and sends no settings along. So before Citus plans a query, this hook swaps
 //! each such aggregate for one of the [`companions`]. They give the same result anywhere.
+//!
+//! A second hook, in [`hand_over`], keeps Citus from taking a table that we watch.
 
 mod companions;
+mod hand_over;
 
 use std::ffi::{c_char, c_int};
 use std::sync::OnceLock;
@@ -25,11 +28,15 @@ type Planner = unsafe extern "C-unwind" fn(
 
 static NEXT_PLANNER: OnceLock<Planner> = OnceLock::new();
 
-/// Citus insists on being the first library, so a server that lacks it now never needs the hook.
+/// Citus insists on being the first library, so a server that lacks it now never needs the hooks.
 pub fn init() {
+    if !citus::is_loaded() {
+        return;
+    }
+    hand_over::init();
     // SAFETY: libraries are loaded on the server's one thread, and never unloaded.
     unsafe {
-        if let Some(next) = pg_sys::planner_hook.filter(|_| citus::is_loaded()) {
+        if let Some(next) = pg_sys::planner_hook {
             NEXT_PLANNER.get_or_init(|| next);
             pg_sys::planner_hook = Some(plan);
         }

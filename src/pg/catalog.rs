@@ -153,6 +153,55 @@ fn version_of(row: HeapTuple) -> RowVersion {
     (writer.into(), block, offset)
 }
 
+/// A table's new name, if the running command has just renamed it. The caches still have the old one.
+pub fn new_table_name(table: Oid) -> Option<String> {
+    let kinds = [pg_sys::RELKIND_RELATION, pg_sys::RELKIND_PARTITIONED_TABLE];
+    // SAFETY: the index and the row's type are this catalog's, and names are terminated.
+    unsafe {
+        let read = |row: &pg_sys::FormData_pg_class| {
+            kinds.contains(&(row.relkind as u8)).then(|| names::read(row.relname.data.as_ptr()))
+        };
+        let new = just_written(pg_sys::RelationRelationId, pg_sys::ClassOidIndexId, table, read)??;
+        (names::read(pg_sys::get_rel_name(table).as_ref()?) != new).then_some(new)
+    }
+}
+
+/// The table of a trigger that the running command has just made.
+pub fn table_of_new_trigger(trigger: Oid) -> Option<Oid> {
+    let read = |row: &pg_sys::FormData_pg_trigger| row.tgrelid;
+    // SAFETY: the index and the row's type are this catalog's.
+    unsafe { just_written(pg_sys::TriggerRelationId, pg_sys::TriggerOidIndexId, trigger, read) }
+}
+
+/// # Safety
+/// The catalog's rows must be `Fields`, and `index` on their first column, an OID.
+unsafe fn just_written<Fields, T>(
+    catalog: Oid,
+    index: u32,
+    object: Oid,
+    read: impl FnOnce(&Fields) -> T,
+) -> Option<T> {
+    let (catalog, mut key) = (Relation::open(catalog, TableLock::Read), Default::default());
+    let (equal, own_writes) =
+        (pg_sys::BTEqualStrategyNumber as u16, &raw mut pg_sys::SnapshotSelfData);
+    // SAFETY: the key fits the index, and the row is read before the scan ends.
+    unsafe {
+        pg_sys::ScanKeyInit(&mut key, 1, equal, pg_sys::F_OIDEQ.into(), object.into());
+        let scan = pg_sys::systable_beginscan(
+            catalog.as_raw(),
+            index.into(),
+            true,
+            own_writes,
+            1,
+            &mut key,
+        );
+        let row = pg_sys::systable_getnext(scan).as_mut();
+        let found = row.map(|row| read(&*pg_sys::heap_tuple_get_struct(row)));
+        pg_sys::systable_endscan(scan);
+        found
+    }
+}
+
 /// A row of `pg_trigger`.
 pub struct Trigger<'row> {
     pub version: RowVersion,

@@ -4,7 +4,7 @@ use pgrx::pg_sys::{self, Oid};
 
 use super::error::{Report, SqlState};
 use super::nodes::items;
-use super::{names, settings, sql, tree};
+use super::{names, sequence, settings, sql, tree};
 
 /// Whether this server has the library, whether or not this database has the extension.
 pub fn is_loaded() -> bool {
@@ -36,6 +36,12 @@ pub fn is_distributed(table: Oid) -> bool {
         pg_sys::table_close(catalog, lock);
         is_listed
     }
+}
+
+/// Whether a table's name ends as that of the shard which Citus numbered last in this session.
+pub fn is_name_of_newest_shard(name: &str) -> bool {
+    let numbers = names::find_relation(pg_sys::PG_CATALOG_NAMESPACE.into(), "pg_dist_shardid_seq");
+    numbers.and_then(sequence::last_drawn).is_some_and(|shard| name.ends_with(&format!("_{shard}")))
 }
 
 /// Whether any table in a rewritten query, at any depth, [`is_distributed`].

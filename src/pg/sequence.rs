@@ -2,8 +2,10 @@
 
 use pgrx::{IntoDatum, direct_function_call, pg_sys};
 
+use super::error::SqlState;
 use super::relation::{Privilege, Relation};
 use super::spi::{Access, Spi};
+use super::transaction;
 
 /// Whether the sequence has yet to reach `number`. False if the user has no way to tell.
 pub fn is_behind(sequence: &Relation, number: i64) -> bool {
@@ -29,6 +31,13 @@ fn first_number(sequence: &Relation) -> Option<i64> {
         spi.run(&query, Access::Read, &[], |row| first = row.get(0).map(|value| value.integer()))
     });
     first
+}
+
+/// The number that this session drew last, if it has drawn any.
+pub fn last_drawn(sequence: pg_sys::Oid) -> Option<i64> {
+    // SAFETY: this is currval(regclass).
+    let ask = || unsafe { direct_function_call(pg_sys::currval_oid, &[sequence.into_datum()]) };
+    transaction::attempt(SqlState::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, ask)?
 }
 
 /// Makes the sequence continue after `last`.

@@ -104,3 +104,13 @@ pub fn names_on(table: &Relation) -> Vec<String> {
     };
     raw.iter().map(|name| super::text::from_server(name.to_bytes())).collect()
 }
+
+/// The functions that a table's triggers call.
+pub fn functions_on(table: &Relation) -> Vec<Oid> {
+    // SAFETY: as in `names_on`.
+    unsafe {
+        let Some(all) = (*table.as_raw()).trigdesc.as_ref() else { return Vec::new() };
+        let all = std::slice::from_raw_parts(all.triggers, all.numtriggers as usize);
+        all.iter().map(|trigger| trigger.tgfoid).collect()
+    }
+}

@@ -3,12 +3,20 @@
 use super::Citus;
 use crate::support::{checkout, rows};
 
-/// The ways to give table `t` to Citus.
-const HAND_OVERS: [&str; 4] = [
-    "SELECT create_distributed_table('t', 'id')",
-    "SELECT create_reference_table('t')",
-    "SELECT citus_add_local_table_to_metadata('t')",
-    "SET LOCAL citus.enable_unsafe_triggers = on; SELECT create_distributed_table('t', 'id')",
+/// The ways to give table `t` to Citus, and whether Citus itself refuses a table with triggers.
+const HAND_OVERS: [(&str, bool); 8] = [
+    ("SELECT create_distributed_table('t', 'id')", true),
+    ("SELECT create_reference_table('t')", true),
+    ("SELECT citus_add_local_table_to_metadata('t')", false),
+    ("ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES everywhere", false),
+    ("ALTER TABLE everywhere ADD FOREIGN KEY (id) REFERENCES t", false),
+    (
+        "CREATE TABLE near (id integer PRIMARY KEY); ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES near NOT VALID;
+         SELECT create_reference_table('near')",
+        false,
+    ),
+    ("SET LOCAL citus.enable_unsafe_triggers = on; SELECT create_distributed_table('t', 'id')", false),
+    ("SET LOCAL citus.enable_unsafe_triggers = on; SELECT create_reference_table('t')", false),
 ];
 
 #[test]
@@ -60,21 +68,65 @@ fn features_that_need_local_storage_refuse_and_change_nothing() {
     assert_eq!(citus.coordinator.psql(still_works), "30");
 }
 
-/// Citus would move the rows from under the history, which would then miss every change.
+/// Citus would move the rows from under the history or the cube, which would then miss every change.
 #[test]
 #[ignore = "needs Citus"]
-fn versioned_table_that_is_handed_to_citus_takes_no_unrecorded_write() {
+fn table_with_versions_or_a_cube_is_not_handed_to_citus_until_they_are_gone() {
     let citus = Citus::start();
     let mut client = citus.coordinator.connect();
     let mut ask = |sql: &str| rows(&mut client, sql);
-    ask("CREATE TABLE t (id integer PRIMARY KEY); CALL tally.keep_versions('t')").unwrap();
-    ask("INSERT INTO t VALUES (1)").unwrap();
-    for statement in HAND_OVERS {
-        let error = ask(&format!("BEGIN; {statement}; INSERT INTO t VALUES (2)")).unwrap_err();
-        assert!(error.contains("trigger"), "{statement}\n{error}");
-        ask("ROLLBACK").unwrap();
+    ask("CREATE ROLE keeper LOGIN; GRANT ALL ON SCHEMA public TO keeper").unwrap();
+    ask("GRANT SET ON PARAMETER citus.enable_unsafe_triggers TO keeper; SET ROLE keeper").unwrap();
+    ask("CREATE TABLE everywhere (id integer PRIMARY KEY); INSERT INTO everywhere VALUES (1)")
+        .unwrap();
+    ask("SELECT create_reference_table('everywhere')").unwrap();
+    let features = [
+        (
+            "keep_versions('t')",
+            "stop_versions",
+            "t",
+            "SELECT count(*) FROM tally.as_of(NULL::t, 1)",
+        ),
+        (
+            "create_cube('c', 't', '{id}', '{count(*)}')",
+            "drop_cube",
+            "c",
+            "SET LOCAL tally.use_cubes = require; SELECT count(*) FROM t",
+        ),
+    ];
+    let plain = "CREATE TABLE t (id integer PRIMARY KEY)";
+    let parted = format!(
+        "{plain} PARTITION BY HASH (id); CREATE TABLE t_0 PARTITION OF t FOR VALUES WITH (MODULUS 1, REMAINDER 0)"
+    );
+    for (start, stop, name, count) in features {
+        for table in [plain, &parted] {
+            ask(&format!("{table}; INSERT INTO t VALUES (1)")).unwrap();
+            ask(&format!("CALL tally.{start}")).unwrap();
+            for (statement, is_refused_by_citus) in HAND_OVERS {
+                // Citus has no partitioned reference tables.
+                if table != plain && statement.ends_with("create_reference_table('t')") {
+                    continue;
+                }
+                let error = ask(statement).expect_err(statement);
+                let reason = if is_refused_by_citus { "because it has triggers" } else { stop };
+                assert!(
+                    error.contains(reason) && error.contains("\"t\""),
+                    "{table}\n{statement}\n{error}"
+                );
+            }
+            // A name that only looks like a shard's is the user's to give.
+            ask("CREATE TABLE other (id integer); SELECT create_reference_table('other');
+                 ALTER TABLE t RENAME TO t_20260301; ALTER TABLE t_20260301 RENAME TO t; DROP TABLE other")
+            .unwrap();
+            citus.coordinator.execute("ALTER TABLE t RENAME TO t_1; ALTER TABLE t_1 RENAME TO t");
+            ask("INSERT INTO t VALUES (2)").unwrap();
+            assert_eq!(ask(count).unwrap(), ["2"]);
+
+            ask(&format!("CALL tally.{stop}('{name}')")).unwrap();
+            ask("SELECT citus_add_local_table_to_metadata('t')").unwrap();
+            assert_eq!(ask("SELECT count(*) FROM t; DROP TABLE t").unwrap(), ["2"]);
+        }
     }
-    assert_eq!(ask("SELECT * FROM tally.as_of(NULL::t, 1)").unwrap(), ["1"]);
 }
 
 #[test]
@@ -90,18 +142,6 @@ fn cube_answers_for_a_local_table_and_stands_aside_for_citus() {
     let query = "SELECT city, count(DISTINCT id) FROM t GROUP BY city";
     let joined = "SELECT city, count(DISTINCT id) FROM t JOIN cities USING (city) GROUP BY city";
     citus.assert_same([joined, "SET tally.use_cubes = require", query]);
-
-    // Citus may refuse the table for its triggers. If it takes it, the cube must not answer.
-    let mut client = citus.coordinator.connect();
-    for statement in HAND_OVERS {
-        if rows(&mut client, &format!("BEGIN; {statement}; INSERT INTO t VALUES (1, 1, -1)"))
-            .is_ok()
-        {
-            let users = rows(&mut client, "SELECT count(DISTINCT id) FROM t");
-            assert_eq!(users.unwrap(), ["1002"], "{statement}");
-        }
-        rows(&mut client, "ROLLBACK").unwrap();
-    }
     citus.assert_same(["INSERT INTO t VALUES (1, 1, -1)", query, joined]);
 }
 

@@ -12,16 +12,18 @@ is_supported_server() {
 }
 
 # find_server PG_CONFIG...: sets PG_CONFIG to the user's choice, or else to the first of these that
-# belongs to a supported server. Fails if there is none.
+# belongs to a supported server, of version $PG_MAJOR if that is set. Fails if there is none.
 find_server() {
     if [[ -n ${PG_CONFIG:-} ]]; then
         is_supported_server "$PG_CONFIG" ||
             die "PG_CONFIG=$PG_CONFIG is not the pg_config of a PostgreSQL ${majors[0]} to ${majors[-1]} server"
+        [[ ${PG_MAJOR:-} == "" || $(major_of "$PG_CONFIG") == "$PG_MAJOR" ]] ||
+            die "PG_CONFIG is of PostgreSQL $(major_of "$PG_CONFIG"), but PG_MAJOR is $PG_MAJOR"
         set -- "$PG_CONFIG"
     fi
     local candidate
     for candidate in "$@"; do
-        if is_supported_server "$candidate"; then
+        if is_supported_server "$candidate" && [[ ${PG_MAJOR:-} == "" || $(major_of "$candidate") == "$PG_MAJOR" ]]; then
             PG_CONFIG=$("$candidate" --bindir)/pg_config
             return
         fi
@@ -65,14 +67,14 @@ need_server() {
             unpack_server "${majors[@]}"
     elif [[ " ${majors[*]} " != *" $major "* ]]; then
         die "PG_MAJOR must be one of ${majors[*]}"
-    elif ! find_server {"","$unpacked"}"/usr/lib/postgresql/$major/bin/pg_config" "$cache/conda/$major/bin/pg_config"; then
+    elif ! find_server {"","$unpacked"}"/usr/lib/postgresql/$major/bin/pg_config" "$cache/conda/$major/bin/pg_config" pg_config; then
         unpack_server "$major"
         [[ -n ${PG_CONFIG:-} ]] || ! have micromamba || need_conda_server "$major"
     fi
     [[ -n ${PG_CONFIG:-} ]] || die "found no PostgreSQL ${major:-${majors[0]} to ${majors[-1]}} to use;" \
-        "add the repository described at https://wiki.postgresql.org/wiki/Apt, or pass PG_CONFIG=/path/to/pg_config"
+        "add the repository described at https://wiki.postgresql.org/wiki/Apt,${major:+ install micromamba,}" \
+        "or pass PG_CONFIG=/path/to/pg_config"
     pg_major=$(major_of "$PG_CONFIG")
-    [[ ${major:-$pg_major} == "$pg_major" ]] || die "PG_CONFIG is of PostgreSQL $pg_major, but PG_MAJOR is $major"
 }
 
 need_server_headers() {

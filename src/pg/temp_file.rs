@@ -16,6 +16,9 @@ server_functions! {
     fn BufFileClose(file: *mut BufFile);
 }
 
+/// Once there is a file, more memory than this would save few writes.
+const TAIL_BYTES: usize = 256 << 10;
+
 pub struct TempFile {
     /// The bytes that follow those on disk.
     tail: Vec<u8, Context>,
@@ -37,7 +40,8 @@ impl TempFile {
     pub fn append(&mut self, bytes: &[u8]) -> u64 {
         let start = self.length();
         // The vector may be twice as large as its contents.
-        if self.tail.len() + bytes.len() <= self.memory_limit / 2 {
+        let limit = if self.on_disk == 0 { usize::MAX } else { TAIL_BYTES };
+        if self.tail.len() + bytes.len() <= limit.min(self.memory_limit / 2) {
             self.tail.append_slice(bytes);
             return start;
         }
@@ -48,6 +52,9 @@ impl TempFile {
         }
         self.on_disk = start + bytes.len() as u64;
         self.tail.clear();
+        if self.tail.capacity() > 2 * TAIL_BYTES {
+            self.tail = Vec::new_in(*self.tail.allocator());
+        }
         start
     }
 

@@ -191,7 +191,12 @@ impl<H: Host> Counter<H> {
 
 /// Sorts `ids` and drops repeats.
 pub fn make_distinct<H: Host>(ids: &mut Vec<u32, H>) {
-    let host = *ids.allocator();
-    sort(ids, host);
+    // The faster sort takes a second copy, which a cell of millions of ids has no room for.
+    if ids.len() > 1 << 19 {
+        ids.sort_unstable();
+    } else {
+        let host = *ids.allocator();
+        sort(ids, host);
+    }
     ids.dedup();
 }

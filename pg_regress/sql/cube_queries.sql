@@ -41,6 +41,20 @@ SELECT same, stored, live FROM unnest(ARRAY[
              extract(mon FROM ts), count(*) FROM events GROUP BY 1, 2, 3$$
 ]) AS query, compare(query);
 
+-- What fails for some times is worked out only for those that the query lets through.
+BEGIN;
+INSERT INTO events (ts, city, user_id) VALUES ('infinity', 'never', 1), ('-infinity', 'never', 2), ('9999-12-31', 'never', 3);
+CREATE TEMP VIEW guarded AS SELECT same, stored, live FROM unnest(ARRAY[
+    $$SELECT CASE WHEN ts BETWEEN '2000-01-01' AND '3000-01-01' THEN ts::date - date '2026-03-01' END, count(*) FROM events GROUP BY 1$$,
+    $$SELECT floor(extract(epoch FROM ts) / 86400)::smallint, count(DISTINCT user_id) FROM events WHERE city = 'c1' GROUP BY 1$$,
+    $$SELECT to_timestamp(floor(extract(epoch FROM ts) / 86400) * 86400), count(*) FROM events GROUP BY 1$$,
+    $$SELECT count(*) FROM events WHERE ts BETWEEN '2000-01-01' AND '3000-01-01' AND timestamptz '2026-03-05' - ts <= '2 days'$$
+]) AS query, compare(query);
+TABLE guarded;
+CALL tally.refresh_cube('events_cube');
+TABLE guarded;
+ROLLBACK;
+
 -- Wrappers: one name for two CTEs, unused windows, computed columns under an outer join, and DISTINCT.
 SELECT same, stored, live FROM unnest(ARRAY[
     $$WITH source AS (WITH source AS (SELECT *, row_number() OVER () FROM events OFFSET 0) SELECT * FROM source)

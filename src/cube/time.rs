@@ -83,6 +83,26 @@ impl Chain {
         self.0.last().is_some_and(|step| matches!(step.kind, Kind::Field(_) | Kind::Cuts(..)))
     }
 
+    /// Whether a step raises an error for some times, such as infinity, or for some parameters.
+    pub fn can_fail(&self) -> bool {
+        self.0.iter().any(|step| {
+            let Shape::Call(call) = step.result.shape() else { return false };
+            let is_time = |it: &Expr| TimeType::of(catalog::base_type_of(*it)).is_some();
+            let name = call.operator.map(catalog::operator_name);
+            match (
+                name.unwrap_or_else(|| catalog::function_name(call.function)).as_str(),
+                &call.arguments[..],
+            ) {
+                ("int2" | "int4" | "int8" | "to_timestamp", _) | ("numeric", [_, _]) => true,
+                ("-", operands) => operands.iter().all(is_time),
+                ("/" | "div", [_, by]) => {
+                    by.contains(NodeTag::T_Param) || by.contains(NodeTag::T_SubLink)
+                }
+                _ => false,
+            }
+        })
+    }
+
     /// Whether it compares the time with bounds, which cut few buckets however they lie.
     pub fn is_bound(&self) -> bool {
         self.0

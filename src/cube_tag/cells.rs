@@ -6,12 +6,14 @@
 
 use tally_core::Append;
 
+use crate::pg::column::ColumnType;
 use crate::pg::jsonb::{self, Field};
 use crate::pg::plain::{Plain, PlainType};
+use crate::pg::row::Row;
 use crate::pg::row_sort::RowSorter;
 use crate::pg::rows::Table;
 use crate::pg::scratch::Scratch;
-use crate::pg::value::{ColumnType, Row, Value};
+use crate::pg::value::Value;
 use crate::pg::varlena::Varlena;
 
 // The columns of the request's query.

@@ -11,8 +11,9 @@ use tally_core::{Append, Vec};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::table::Dictionary;
+use crate::pg::column::ColumnType;
 use crate::pg::memory::Context;
-use crate::pg::value::{ColumnType, Value};
+use crate::pg::value::Value;
 
 static LIMIT_KB: GucSetting<i32> = GucSetting::<i32>::new(256 * 1024);
 

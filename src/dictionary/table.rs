@@ -14,13 +14,15 @@ use std::rc::Rc;
 use pgrx::pg_sys::Oid;
 
 use super::shape::Shape;
+use crate::pg::column::ColumnType;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::{Ordering, Privilege, Relation, TableLock};
+use crate::pg::row::Row;
 use crate::pg::scan::{self, Lookup};
 use crate::pg::spi::{Access, Spi, Statement};
 use crate::pg::spool::{Sorter, Spool};
 use crate::pg::transaction::{self, Lock};
-use crate::pg::value::{ColumnType, Row, Value};
+use crate::pg::value::Value;
 use crate::pg::{names, sequence, snapshot};
 
 /// Whether the caller has made ready to add keys to a dictionary. That lasts for its `Epoch`.

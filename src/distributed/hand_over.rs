@@ -6,13 +6,10 @@
 //! - It renames a local table after the shard that it becomes, and then drops its views and triggers.
 //! - It gives each table a trigger of its own, having just listed the table as distributed.
 
-use std::ffi::c_void;
-use std::sync::OnceLock;
+use pgrx::pg_sys::Oid;
 
-use pgrx::pg_sys::{self, ObjectAccessType, Oid};
-
-use crate::pg::boundary::{enter, protect};
 use crate::pg::error::{Report, SqlState};
+use crate::pg::object_access::{self, Access};
 use crate::pg::relation::Relation;
 use crate::pg::{catalog, citus, trigger};
 
@@ -22,37 +19,17 @@ const WATCHERS: [(&str, &str, &str); 2] = [
     ("cube_trigger", "has a cube", "drop_cube"),
 ];
 
-static PREVIOUS_HOOK: OnceLock<pg_sys::object_access_hook_type> = OnceLock::new();
-
 pub fn init() {
-    // SAFETY: this runs on the server's one thread, and the library is never unloaded.
-    PREVIOUS_HOOK
-        .get_or_init(|| unsafe { (&raw mut pg_sys::object_access_hook).replace(Some(on_access)) });
-}
-
-unsafe extern "C-unwind" fn on_access(
-    access: ObjectAccessType::Type,
-    class: Oid,
-    object: Oid,
-    part: i32,
-    detail: *mut c_void,
-) {
-    enter(|| {
-        if let Some(&Some(previous)) = PREVIOUS_HOOK.get() {
-            // SAFETY: the arguments are the server's, and the closure owns nothing.
-            unsafe { protect(|| previous(access, class, object, part, detail)) };
-        }
-        let refusal = match (access, class, part) {
-            (ObjectAccessType::OAT_POST_ALTER, pg_sys::RelationRelationId, 0) => {
-                catalog::new_table_name(object).and_then(|name| {
-                    refusal_for(object).filter(|_| citus::is_name_of_newest_shard(&name))
-                })
-            }
-            (ObjectAccessType::OAT_POST_CREATE, pg_sys::TriggerRelationId, 0) => {
-                let table = catalog::table_of_new_trigger(object);
+    object_access::watch(|access| {
+        let refusal = match access {
+            Access::TableAltered(table) => catalog::new_table_name(table).and_then(|name| {
+                refusal_for(table).filter(|_| citus::is_name_of_newest_shard(&name))
+            }),
+            Access::TriggerCreated(trigger) => {
+                let table = catalog::table_of_new_trigger(trigger);
                 table.filter(|&table| citus::is_distributed(table)).and_then(refusal_for)
             }
-            _ => None,
+            Access::TableTruncated(_) => None,
         };
         if let Some(refusal) = refusal {
             refusal.raise();

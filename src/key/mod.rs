@@ -22,8 +22,9 @@ use tally_core::{Box, Vec};
 pub use layout::{DatumBuffer, Image, Layout};
 
 use crate::pg::call::Call;
+use crate::pg::column::Equality;
 use crate::pg::memory::Context;
-use crate::pg::value::{Equality, Value};
+use crate::pg::value::Value;
 use crate::pg::varlena;
 use scalar::Word;
 use shape::Shape;

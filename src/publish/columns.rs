@@ -1,10 +1,10 @@
 //! Matches the columns of a staging table or a query with those of the table that gets the rows.
 
 use super::table::Table;
+use crate::pg::column::Column;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::names;
 use crate::pg::projection::Projection;
-use crate::pg::value::Column;
 
 /// How a table with `columns` differs from `table`, if it does. Generated columns are computed
 /// anyway, and they and identity columns may be left out.

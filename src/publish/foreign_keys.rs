@@ -5,12 +5,12 @@
 
 use pgrx::pg_sys::Oid;
 
+use crate::pg::column::Column;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::{Relation, TableLock};
 use crate::pg::spi::{Access, Spi};
 use crate::pg::spool::Spool;
 use crate::pg::sql::{self, Record};
-use crate::pg::value::Column;
 use crate::pg::{names, role, snapshot};
 
 pub struct ForeignKey {

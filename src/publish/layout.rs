@@ -13,7 +13,8 @@ use crate::pg::error::{Report, SqlState};
 use crate::pg::memory::Context;
 use crate::pg::partitions::{self, Bound, Partitions};
 use crate::pg::relation::{Relation, TableLock};
-use crate::pg::value::{Row, Value};
+use crate::pg::row::Row;
+use crate::pg::value::Value;
 use crate::pg::{settings, sql};
 
 /// A value of the partition key, or NULL.

@@ -9,9 +9,9 @@ use tally_core::properties::{ListedColumn, Meaning, PROPERTIES, Property, Settin
 use super::table::Table;
 use super::upkeep::Policy;
 use super::{columns, log};
+use crate::pg::column::Column;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::{Relation, TableLock};
-use crate::pg::value::Column;
 use crate::pg::{names, sql};
 
 /// Columns in the order of an index, each with whether it descends.

@@ -3,10 +3,11 @@
 use pgrx::pg_sys::Oid;
 
 use super::log;
+use crate::pg::column::Column;
 use crate::pg::loader::{Loader, Rules};
 use crate::pg::projection::Projection;
 use crate::pg::relation::{Relation, TableLock};
-use crate::pg::value::{Column, Row};
+use crate::pg::row::Row;
 use crate::pg::{names, role, sequence, sql, storage, twin};
 
 pub struct Shadow {

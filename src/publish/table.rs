@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use pgrx::pg_sys::Oid;
 
 use super::patience::{self, Need};
+use crate::pg::column::Column;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::{self, Relation, TableLock};
-use crate::pg::value::Column;
 use crate::pg::{citus, locks, transaction};
 
 /// A plain table, a partition or a partitioned table that the current user may own.

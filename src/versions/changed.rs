@@ -12,12 +12,14 @@ use tally_core::{Append, Vec};
 use super::filter::Point;
 use super::log::Log;
 use crate::key::{KeyType, Kind};
+use crate::pg::column::Column;
 use crate::pg::heap::{Bound, Place, Search, Sight};
 use crate::pg::memory::{self, Context};
 use crate::pg::relation::{Relation, TableLock};
+use crate::pg::row::Row;
 use crate::pg::scratch::Scratch;
 use crate::pg::snapshot::Epoch;
-use crate::pg::value::{Column, Row, Value};
+use crate::pg::value::Value;
 
 /// A set of small numbers, which grows to hold them.
 struct Bits(Vec<u64, Context>);

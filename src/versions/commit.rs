@@ -11,11 +11,13 @@ use pgrx::pg_sys::Oid;
 use super::log::{Counts, Log, Version};
 use super::store::{self, Entry, Kind, Registration, Store};
 use super::{access, record, unrecorded};
+use crate::pg::column::Column;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::{Bound, Search, Sight, Writer};
+use crate::pg::row::Row;
 use crate::pg::scratch::Scratch;
 use crate::pg::transaction::{self, Ending, Lock, Mark};
-use crate::pg::value::{Column, Row, Time, Value};
+use crate::pg::value::{Time, Value};
 use crate::pg::{relation, role, sequence, snapshot};
 
 /// What this transaction has done to one table. Savepoints do not roll it back: the entries, and

@@ -5,10 +5,11 @@ use pgrx::pg_sys::Oid;
 use super::queries::{self, ENTRY};
 use super::store::{self, BATCH, FORMAT, KIND, SCHEMA, STEP, Store, any_of, list};
 use super::{access, follow, log, mirror, strays};
+use crate::pg::column::Column;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::Writer;
 use crate::pg::relation::{self, Relation, TableLock};
-use crate::pg::value::{Column, Time};
+use crate::pg::value::Time;
 use crate::pg::{citus, names, role, sql, transaction};
 
 const KEEP: &str = "keep versions of";

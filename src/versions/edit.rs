@@ -6,12 +6,12 @@ use super::access::{self, History};
 use super::store::{self, BATCH, Store, list, same_key};
 use super::{commit, define, queries, tell, unrecorded};
 use crate::pg::blame::Blame;
+use crate::pg::column::Column;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::parser::{Clause, Select};
 use crate::pg::relation::{self, Relation, TableLock};
 use crate::pg::spi::{Access, Spi};
 use crate::pg::spool::Spool;
-use crate::pg::value::Column;
 use crate::pg::{names, role, snapshot, sql, transaction};
 
 /// Drops the versions before the one that was current when the retention began.

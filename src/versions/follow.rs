@@ -11,11 +11,11 @@ use pgrx::pg_sys::Oid;
 use super::record::Recorder;
 use super::store::{self, Kind, Store, any_of};
 use super::{define, mirror};
+use crate::pg::column::Column;
 use crate::pg::ddl::{self, Step};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::memory::Context;
 use crate::pg::relation::{self, Relation, TableLock};
-use crate::pg::value::Column;
 use crate::pg::{names, sql};
 
 pub const START_ANEW: &str = "To give up its history, CALL tally.stop_versions first.";

@@ -5,7 +5,8 @@
 use super::store::{self, Store};
 use crate::pg::heap::{Bound, Search, Sight, Writer};
 use crate::pg::relation::{Relation, TableLock};
-use crate::pg::value::{Row, Time, Value};
+use crate::pg::row::Row;
+use crate::pg::value::{Time, Value};
 
 pub const COLUMNS: &str = "version bigint NOT NULL, committed_at timestamptz NOT NULL, role text NOT NULL,
     inserted bigint NOT NULL, updated bigint NOT NULL, deleted bigint NOT NULL, batch bigint NOT NULL";

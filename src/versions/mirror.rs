@@ -5,9 +5,9 @@ use pgrx::pg_sys::{self, Oid};
 use super::follow::{START_ANEW, refuse};
 use super::store::{KIND, Store};
 use super::{commit, define};
+use crate::pg::column::{Column, ColumnType};
 use crate::pg::ddl::Step;
 use crate::pg::relation::{self, Relation, TableLock};
-use crate::pg::value::{Column, ColumnType};
 use crate::pg::{names, role, settings, sql, transaction};
 
 /// Gives the entries the table's columns. Dropped ones are gone already, so the rest pair up in order.

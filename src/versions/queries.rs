@@ -11,10 +11,11 @@ use crate::pg::call::Call;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::Sight;
 use crate::pg::relation::{self, Relation, TableLock};
+use crate::pg::row::Row;
 use crate::pg::rows::Table;
 use crate::pg::spi::{Access, Spi};
 use crate::pg::spool::Spool;
-use crate::pg::value::{Row, Value};
+use crate::pg::value::Value;
 use crate::pg::{names, role, settings, support};
 
 /// The column of the view `earlier_N` that says where an entry is stored.

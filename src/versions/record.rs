@@ -9,11 +9,12 @@ use tally_core::Vec;
 use super::store::{self, Entry, Kind, Store};
 use super::{commit, strays, unrecorded};
 use crate::pg::call::Call;
+use crate::pg::column::ColumnType;
 use crate::pg::heap::{Origin, Writer};
 use crate::pg::memory::Context;
 use crate::pg::relation::Relation;
+use crate::pg::row::Row;
 use crate::pg::trigger::{Event, Firing};
-use crate::pg::value::{ColumnType, Row};
 use crate::pg::{scan, snapshot, transaction};
 
 /// A column of the table, and its place in an entry.

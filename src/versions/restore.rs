@@ -5,11 +5,11 @@ use pgrx::pg_sys::Oid;
 use super::access::{self, History};
 use super::store::{self, any_of, list, same_key};
 use super::{queries, tell};
+use crate::pg::column::{Column, ColumnType};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::{Privilege, Relation, TableLock};
 use crate::pg::spi::Access;
 use crate::pg::spool::Spool;
-use crate::pg::value::{Column, ColumnType};
 use crate::pg::{snapshot, sql, transaction};
 
 pub fn restore(table: Oid, version: i64) {

@@ -12,10 +12,12 @@
 
 use pgrx::pg_sys::Oid;
 
+use crate::pg::column::Column;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::{Place, Writer};
 use crate::pg::relation::{Relation, TableLock};
-use crate::pg::value::{Column, Row, Value};
+use crate::pg::row::Row;
+use crate::pg::value::Value;
 use crate::pg::{catalog, names, scan, snapshot, trigger};
 
 pub const FORMAT: i64 = 1;

@@ -83,7 +83,7 @@ impl<'cube> Source<'cube> {
         let mut numbers = BTreeMap::<SegmentKey, Option<usize>>::new();
         let (mut last, mut count): (Option<(SegmentKey, Option<usize>)>, _) = (None, 0);
         Scratch::with(|scratch| {
-            let mut take = |row: crate::pg::value::Row| {
+            let mut take = |row: crate::pg::row::Row| {
                 // SAFETY: the query ends in the segment column, if there is one.
                 scratch.run(|| unsafe {
                     let columns = row.take_apart();

@@ -49,6 +49,11 @@ impl Rewriter<'_> {
         let Some((chain, value)) = self.chain(node, depth) else {
             return self.comparison(node, depth, nulling);
         };
+        // The scan works out its outputs for every time, even one that a CASE or WHERE would have
+        // left out. So such steps stay in the query, unless they are themselves a condition on all rows.
+        if chain.can_fail() && !self.position.conditions.contains(&node) {
+            return None;
+        }
         if !chain.is_bound() && !self.fits_buckets(value) {
             self.too_fine =
                 self.too_fine.filter(|outer| outer.any(|part, _| part == value)).or(Some(value));

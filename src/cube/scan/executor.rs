@@ -3,21 +3,16 @@
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 
-use pgrx::pg_sys::{self, CustomScanState, Node, TupleTableSlot};
+use pgrx::pg_sys::{self, CustomScanState, TupleTableSlot};
 
 use super::run::Scan;
 use super::{NODE_NAME, Output};
 use crate::pg::boundary::enter;
+use crate::pg::custom_scan::CustomScan;
 use crate::pg::memory::Context;
 use crate::pg::nodes::Methods;
 use crate::pg::tree::Expr;
 use crate::pg::{build, executor, names, text, version};
-
-#[repr(C)]
-struct State {
-    custom: CustomScanState,
-    scan: *mut Scan,
-}
 
 static EXEC_METHODS: Methods<pg_sys::CustomExecMethods> = Methods(pg_sys::CustomExecMethods {
     CustomName: NODE_NAME.as_ptr(),
@@ -35,20 +30,8 @@ static EXEC_METHODS: Methods<pg_sys::CustomExecMethods> = Methods(pg_sys::Custom
     ExplainCustomScan: Some(explain),
 });
 
-pub unsafe extern "C-unwind" fn create_state(_: *mut pg_sys::CustomScan) -> *mut Node {
-    enter(|| {
-        let mut custom = CustomScanState { methods: &EXEC_METHODS.0, ..Default::default() };
-        custom.ss.ps.type_ = pg_sys::NodeTag::T_CustomScanState;
-        std::ptr::from_mut(Context::current().keep(State { custom, scan: null_mut() })).cast()
-    })
-}
-
-/// # Safety
-/// `node` must be a state of ours that has begun.
-#[inline(always)]
-unsafe fn with_scan<T>(node: *mut CustomScanState, work: impl FnOnce(&mut Scan) -> T) -> T {
-    // SAFETY: the executor never calls a node from within one of its own callbacks.
-    enter(|| work(unsafe { &mut *(*node.cast::<State>()).scan }))
+impl CustomScan for Scan {
+    const METHODS: &Methods<pg_sys::CustomExecMethods> = &EXEC_METHODS;
 }
 
 unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, _: *mut pg_sys::EState, _: i32) {
@@ -57,15 +40,14 @@ unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, _: *mut pg_sys::ES
         let row = (*node).ss.ss_ScanTupleSlot;
         (0..(*(*row).tts_tupleDescriptor).natts as usize)
             .for_each(|column| executor::set(row, column, None));
-        (*node.cast::<State>()).scan =
-            Context::current().keep_until_reset(Scan::new(&raw mut (*node).ss));
+        Context::current().keep_until_reset(Scan::new(&raw mut (*node).ss)).attach_to(node);
     });
 }
 
 unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTableSlot {
     // SAFETY: the node is running, and its scan slot is virtual with a column for each output.
     unsafe {
-        with_scan(node, |scan| {
+        Scan::with(node, |scan| {
             let state = &mut (*node).ss;
             let (row, inputs) = (state.ss_ScanTupleSlot, state.ps.ps_ExprContext);
             (*inputs).ecxt_scantuple = row;
@@ -88,12 +70,12 @@ unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTa
 
 unsafe extern "C-unwind" fn rescan(node: *mut CustomScanState) {
     // SAFETY: the node has begun.
-    unsafe { with_scan(node, |scan| scan.rewind(!(*node).ss.ps.chgParam.is_null())) }
+    unsafe { Scan::with(node, |scan| scan.rewind(!(*node).ss.ps.chgParam.is_null())) }
 }
 
 unsafe extern "C-unwind" fn end(node: *mut CustomScanState) {
     // SAFETY: the node has begun.
-    unsafe { with_scan(node, |scan| scan.rewind(true)) }
+    unsafe { Scan::with(node, |scan| scan.rewind(true)) }
 }
 
 unsafe extern "C-unwind" fn explain(
@@ -103,7 +85,7 @@ unsafe extern "C-unwind" fn explain(
 ) {
     // SAFETY: the node has begun, and the other arguments are EXPLAIN's own.
     unsafe {
-        with_scan(node, |scan| {
+        Scan::with(node, |scan| {
             let line = |label: &CStr, value: &str| {
                 pg_sys::ExplainPropertyText(label.as_ptr(), text::to_server(value).as_ptr(), output)
             };

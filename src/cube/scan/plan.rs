@@ -10,6 +10,7 @@ use pgrx::pg_sys::{self, List, NodeTag, Oid, PlannerInfo, RangeTblEntry, RelOptI
 
 use super::{NODE_NAME, Request};
 use crate::pg::boundary::{enter, protect};
+use crate::pg::custom_scan::CustomScan as _;
 use crate::pg::nodes::{self, Methods, items, list_of, make};
 use crate::pg::tree::{Expr, Shape};
 use crate::pg::{build, catalog, text};
@@ -24,7 +25,7 @@ static PATH_METHODS: Methods<pg_sys::CustomPathMethods> = Methods(pg_sys::Custom
 
 static SCAN_METHODS: Methods<pg_sys::CustomScanMethods> = Methods(pg_sys::CustomScanMethods {
     CustomName: NODE_NAME.as_ptr(),
-    CreateCustomScanState: Some(super::executor::create_state),
+    CreateCustomScanState: Some(super::run::Scan::create_state),
 });
 
 pub fn install() {

@@ -6,8 +6,9 @@ use pgrx::pg_sys::Oid;
 
 use crate::pg::heap::{Bound, Origin, Search, Sight, Writer};
 use crate::pg::relation::{Relation, TableLock};
+use crate::pg::row::Row;
 use crate::pg::scratch::Scratch;
-use crate::pg::value::{Row, Value};
+use crate::pg::value::Value;
 use crate::pg::{catalog, scan};
 
 /// The bytes in a row, which then fills a page of the default size.

@@ -19,18 +19,12 @@ use pgrx::pg_sys::{self, CustomScanState, Node, ParallelContext, TupleTableSlot}
 use super::description::Description;
 use super::{Methods, NODE_NAME};
 use crate::pg::boundary::enter;
+use crate::pg::custom_scan::CustomScan;
 use crate::pg::executor;
 use crate::pg::memory::Context;
 use crate::pg::nodes::{integers, items};
-use run::Tally;
+pub use run::Tally;
 use team::Team;
-
-/// The executor's state for the node, extended by ours. All of it is in the query's memory.
-#[repr(C)]
-struct State {
-    custom: CustomScanState,
-    tally: *mut Tally,
-}
 
 static EXEC_METHODS: Methods<pg_sys::CustomExecMethods> = Methods(pg_sys::CustomExecMethods {
     CustomName: NODE_NAME.as_ptr(),
@@ -48,22 +42,8 @@ static EXEC_METHODS: Methods<pg_sys::CustomExecMethods> = Methods(pg_sys::Custom
     ExplainCustomScan: Some(explain),
 });
 
-pub unsafe extern "C-unwind" fn create_state(_: *mut pg_sys::CustomScan) -> *mut Node {
-    enter(|| {
-        let mut custom = CustomScanState { methods: &EXEC_METHODS.0, ..Default::default() };
-        custom.ss.ps.type_ = pg_sys::NodeTag::T_CustomScanState;
-        std::ptr::from_mut(Context::current().keep(State { custom, tally: null_mut() })).cast()
-    })
-}
-
-/// Runs a callback's body on our part of the node.
-///
-/// # Safety
-/// `node` must be a state of ours that has begun.
-#[inline(always)]
-unsafe fn with_tally<T>(node: *mut CustomScanState, work: impl FnOnce(&mut Tally) -> T) -> T {
-    // SAFETY: the executor never calls a node from within one of its own callbacks.
-    enter(|| work(unsafe { &mut *(*node.cast::<State>()).tally }))
+impl CustomScan for Tally {
+    const METHODS: &Methods<pg_sys::CustomExecMethods> = &EXEC_METHODS;
 }
 
 unsafe extern "C-unwind" fn begin(
@@ -84,14 +64,14 @@ unsafe extern "C-unwind" fn begin(
         let columns: Vec<usize> =
             integers(private[1].cast()).map(|column| column as usize).collect();
         let tally = Tally::new(&Description::from_node(private[0]), &columns, &(*node).ss.ps);
-        (*node.cast::<State>()).tally = Context::current().keep(tally);
+        Context::current().keep(tally).attach_to(node);
     });
 }
 
 unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTableSlot {
     // SAFETY: the node is running, and its scan slot is virtual with a column for each output.
     unsafe {
-        with_tally(node, |tally| {
+        Tally::with(node, |tally| {
             let scan = &mut (*node).ss;
             let row_memory = (*scan.ps.ps_ExprContext).ecxt_per_tuple_memory;
             loop {
@@ -112,7 +92,7 @@ unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTa
 unsafe extern "C-unwind" fn rescan(node: *mut CustomScanState) {
     // SAFETY: the node has begun. A child whose parameters changed rescans itself when next called.
     unsafe {
-        with_tally(node, |tally| {
+        Tally::with(node, |tally| {
             tally.restart();
             let child = (*node).ss.ps.lefttree;
             if (*child).chgParam.is_null() {
@@ -125,7 +105,7 @@ unsafe extern "C-unwind" fn rescan(node: *mut CustomScanState) {
 unsafe extern "C-unwind" fn end(node: *mut CustomScanState) {
     // SAFETY: the node has begun.
     unsafe {
-        with_tally(node, |tally| {
+        Tally::with(node, |tally| {
             tally.restart();
             executor::ExecEndNode((*node).ss.ps.lefttree);
         });
@@ -147,7 +127,7 @@ unsafe extern "C-unwind" fn found_team(
 ) {
     // SAFETY: `shared` has the size that `shared_size` asked for.
     unsafe {
-        with_tally(node, |tally| tally.team = Team::found(shared, &*parallel, (*node).ss.ps.state))
+        Tally::with(node, |tally| tally.team = Team::found(shared, &*parallel, (*node).ss.ps.state))
     }
 }
 
@@ -158,7 +138,7 @@ unsafe extern "C-unwind" fn reset_team(
 ) {
     // SAFETY: the node has begun, and the workers of its last execution have ended.
     unsafe {
-        with_tally(node, |tally| {
+        Tally::with(node, |tally| {
             tally.restart();
             if let Some(team) = tally.team {
                 team.reset();
@@ -173,13 +153,13 @@ unsafe extern "C-unwind" fn join_team(
     shared: *mut c_void,
 ) {
     // SAFETY: the leader has founded a team in `shared`.
-    unsafe { with_tally(node, |tally| tally.team = Some(Team::join(shared, (*node).ss.ps.state))) }
+    unsafe { Tally::with(node, |tally| tally.team = Some(Team::join(shared, (*node).ss.ps.state))) }
 }
 
 /// Also called after each FETCH from a cursor, which never has a team and must carry on.
 unsafe extern "C-unwind" fn leave_team(node: *mut CustomScanState) {
     // SAFETY: the node has begun, and the shared memory is still there.
-    unsafe { with_tally(node, Tally::leave_team) }
+    unsafe { Tally::with(node, Tally::leave_team) }
 }
 
 unsafe extern "C-unwind" fn explain(
@@ -188,5 +168,7 @@ unsafe extern "C-unwind" fn explain(
     output: *mut pg_sys::ExplainState,
 ) {
     // SAFETY: the node has begun, and the other arguments are EXPLAIN's own.
-    unsafe { with_tally(node, |tally| explain::describe(&*node, tally.usage(), ancestors, output)) }
+    unsafe {
+        Tally::with(node, |tally| explain::describe(&*node, tally.usage(), ancestors, output))
+    }
 }

@@ -4,8 +4,9 @@ use pgrx::pg_sys::{self, List, Node, Plan, PlannerInfo, TargetEntry};
 
 use super::analysis::position;
 use crate::pg::boundary::enter;
+use crate::pg::custom_scan::CustomScan as _;
 use crate::pg::nodes::{self, downcast, integer_list, items, list_of};
-use crate::tagging::executor::create_state;
+use crate::tagging::executor::Tally;
 use crate::tagging::{Methods, NODE_NAME};
 
 pub static PATH_METHODS: Methods<pg_sys::CustomPathMethods> = Methods(pg_sys::CustomPathMethods {
@@ -16,7 +17,7 @@ pub static PATH_METHODS: Methods<pg_sys::CustomPathMethods> = Methods(pg_sys::Cu
 
 pub static SCAN_METHODS: Methods<pg_sys::CustomScanMethods> = Methods(pg_sys::CustomScanMethods {
     CustomName: NODE_NAME.as_ptr(),
-    CreateCustomScanState: Some(create_state),
+    CreateCustomScanState: Some(Tally::create_state),
 });
 
 /// The plan's private list is the description, and the child's column for each input.

@@ -2,14 +2,16 @@
 
 use super::Upsert;
 use crate::pg::blame::Blame;
+use crate::pg::column::{Column, ColumnType, Equality};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::projection::Projection;
 use crate::pg::relation::Relation;
+use crate::pg::row::Row;
 use crate::pg::scratch::Scratch;
 use crate::pg::spi::{Access, Spi, Statement};
 use crate::pg::spool::{Spool, TableSorter};
 use crate::pg::tokens::Tokens;
-use crate::pg::value::{Column, ColumnType, Equality, Row, Value};
+use crate::pg::value::Value;
 use crate::pg::{names, text};
 
 /// The batch's own columns, which follow the table's. The spaces keep them apart.

@@ -7,10 +7,12 @@
 use std::cell::Cell;
 
 use super::batch::{Batch, IS_DELETE, NUMBER};
+use crate::pg::column::Column;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::Relation;
+use crate::pg::row::Row;
 use crate::pg::spi::Access;
-use crate::pg::value::{Column, Row, Value};
+use crate::pg::value::Value;
 use crate::pg::{names, snapshot, transaction};
 use crate::versions::queries::run_by_index;
 use crate::versions::store::{list, same_key};

@@ -1,0 +1,9 @@
+//! Parsed and analyzed SQL: reading, building and evaluating it.
+
+pub mod build;
+pub mod evaluate;
+pub mod nodes;
+pub mod parser;
+pub mod reads;
+pub mod tokens;
+pub mod tree;

@@ -67,6 +67,10 @@ ALTER TABLE tally.cube_state ALTER bytes SET STATISTICS 0, REPLICA IDENTITY NOTH
 CREATE INDEX cube_state_key ON tally.cube_state (cube, blob, page);
 COMMENT ON TABLE tally.cube_state IS 'what each cube has stored, and which of its segments have changed';
 
+-- Without policies, this keeps out pg_read_all_data and pg_write_all_data.
+ALTER TABLE tally.cube_pages ENABLE ROW LEVEL SECURITY;
+ALTER TABLE tally.cube_state ENABLE ROW LEVEL SECURITY;
+
 CREATE SEQUENCE tally.cube_blobs MINVALUE 2;
 COMMENT ON SEQUENCE tally.cube_blobs IS 'numbers the blobs in tally.cube_pages';
 

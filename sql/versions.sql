@@ -80,6 +80,10 @@ CREATE FUNCTION tally.count_change(store integer) RETURNS boolean
 LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_count_change';
 COMMENT ON FUNCTION tally.count_change(integer) IS 'the condition of tally.record_change: counts rows that await it';
 
+CREATE FUNCTION tally.admits_entries(store integer) RETURNS boolean
+LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_admits_entries';
+COMMENT ON FUNCTION tally.admits_entries(integer) IS 'the check that lets only a restore add rows to a history';
+
 CREATE FUNCTION tally.may_read_history(store integer) RETURNS boolean
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'tally_may_read_history';
 COMMENT ON FUNCTION tally.may_read_history(integer) IS 'part of tally.as_of: checks the right to read a history';
@@ -106,9 +110,9 @@ CREATE FUNCTION tally.count_upserted(row_number bigint, clause integer, applies 
 LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_count_upserted';
 COMMENT ON FUNCTION tally.count_upserted(bigint, integer, boolean) IS 'part of tally.upsert: counts rows for its notice';
 
-CREATE FUNCTION tally.follow_ddl() RETURNS void
-LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_follow_ddl';
-COMMENT ON FUNCTION tally.follow_ddl() IS 'carries DDL on a versioned table over to its history, or refuses it';
+CREATE FUNCTION tally.follow_ddl(command text) RETURNS void
+LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_follow_ddl';
+COMMENT ON FUNCTION tally.follow_ddl(text) IS 'carries DDL on a versioned table over to its history, or refuses it';
 
 CREATE FUNCTION tally.follow_drops(command text) RETURNS void
 LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_follow_drops';
@@ -123,14 +127,14 @@ BEGIN
     ELSIF TG_EVENT OPERATOR(pg_catalog.=) 'sql_drop' THEN
         PERFORM tally.follow_drops(TG_TAG);
     ELSE
-        PERFORM tally.follow_ddl();
+        PERFORM tally.follow_ddl(TG_TAG);
     END IF;
 END $$;
 COMMENT ON FUNCTION tally.follow_versioned_tables() IS 'the event trigger that keeps history in step with DDL';
 
 CREATE EVENT TRIGGER tally_versions_ddl ON ddl_command_end
 WHEN TAG IN ('ALTER TABLE', 'CREATE TABLE', 'ALTER FOREIGN TABLE', 'CREATE FOREIGN TABLE', 'ALTER INDEX', 'ALTER VIEW',
-             'ALTER TYPE', 'ALTER SCHEMA', 'CREATE SCHEMA', 'ALTER TRIGGER', 'CREATE TRIGGER')
+             'ALTER TYPE', 'ALTER DOMAIN', 'ALTER SCHEMA', 'CREATE SCHEMA', 'ALTER TRIGGER', 'CREATE TRIGGER')
 EXECUTE FUNCTION tally.follow_versioned_tables();
 ALTER EVENT TRIGGER tally_versions_ddl ENABLE ALWAYS;
 CREATE EVENT TRIGGER tally_versions_drop ON sql_drop EXECUTE FUNCTION tally.follow_versioned_tables();

@@ -11,7 +11,7 @@ pub use allocator_api2::vec::Vec;
 ///
 /// Allocation may unwind, as the server raises an error when memory runs out. Anything whose size
 /// depends on the input must be allocated here, never on the Rust heap, where a failed allocation
-/// aborts the process and no limit sees it.
+/// ends the process and no limit sees it.
 pub trait Host: Allocator + Copy {
     /// Unwinds if the work should stop. Cheap enough to call every few nanoseconds.
     fn check_cancel(self);

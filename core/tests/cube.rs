@@ -39,7 +39,9 @@ fn cuboids(
     most: Option<usize>,
 ) -> Result<usize, RuleError> {
     let find = |name: &str| "ABCDEFGH"[..dimensions].find(name);
-    Ok(Rules::parse(groups, most, dimensions, find)?.cuboids(dimensions, 200)?.len())
+    Ok(Rules::parse(groups, most, dimensions, find)?
+        .cuboids(dimensions, 200, tally_core::Standalone)?
+        .len())
 }
 
 #[test]

@@ -176,6 +176,27 @@ SELECT * FROM compare('SELECT count(DISTINCT id) FROM pairs');
 ALTER TYPE pair DROP ATTRIBUTE b;
 SELECT * FROM compare('SELECT count(DISTINCT id) FROM pairs');
 
+-- And so can the fields of a dimension's column, a label that sketches hold, and a function that another calls.
+CREATE FUNCTION inner_part(n integer) RETURNS integer IMMUTABLE RETURN n % 2;
+CREATE FUNCTION outer_part(n integer) RETURNS integer IMMUTABLE RETURN inner_part(n);
+CREATE TABLE drifting AS
+SELECT n, n % 2 AS part, CASE WHEN n % 3 = 0 THEN ROW(n)::pair END AS p, (enum_range(NULL::mood))[1 + n % 2] AS mood
+FROM generate_series(1, 100) AS n;
+CALL tally.create_cube('drifting_cube', 'drifting', ARRAY['p IS NOT NULL', 'outer_part(n)'],
+    ARRAY['approx_count_distinct(mood)'], segment_by => 'part', max_dimensions => 1);
+CREATE TEMP VIEW drift AS SELECT * FROM compare($$
+    SELECT p IS NOT NULL, outer_part(n), count(*), approx_count_distinct(mood) FROM drifting GROUP BY CUBE (1, 2)$$);
+TABLE drift;
+ALTER TYPE pair ADD ATTRIBUTE c integer;
+TABLE drift;
+CALL tally.refresh_cube('drifting_cube');
+ALTER TYPE mood RENAME VALUE 'sad' TO 'glum';
+INSERT INTO drifting VALUES (0, 2, NULL, 'glum');
+TABLE drift;
+CALL tally.refresh_cube('drifting_cube');
+CREATE OR REPLACE FUNCTION inner_part(n integer) RETURNS integer IMMUTABLE RETURN n % 4;
+TABLE drift;
+
 -- The planner's own functions are of no use to anyone else.
 SELECT * FROM tally.cube_cells(true, '{}') AS cells (a bigint);
 SELECT tally.merge_distinct('x');

@@ -85,6 +85,25 @@ SET ROLE cube_reader;
 EXECUTE users;
 SELECT tally.explain('SELECT count(city) FROM events');
 
+-- Nor does the right to read all tables get around it, through the cells or through replaced rows.
+RESET ROLE;
+CREATE TABLE hidden (day integer) PARTITION BY LIST (day);
+ALTER TABLE hidden ENABLE ROW LEVEL SECURITY;
+SET client_min_messages = warning;
+CALL tally.overwrite_partitions('hidden', 'SELECT 1');
+CALL tally.overwrite_partitions('hidden', 'SELECT 1 FROM generate_series(1, 2)');
+GRANT pg_read_all_data TO cube_reader;
+CREATE VIEW stored WITH (security_invoker) AS
+SELECT EXISTS (TABLE tally.cube_pages) AS pages, EXISTS (TABLE tally.cube_state) AS state,
+       EXISTS (TABLE tally_kept.hidden_1_kept2) AS kept;
+TABLE stored;
+SET ROLE cube_reader;
+TABLE stored;
+RESET ROLE;
+DROP VIEW stored;
+CALL tally.undo_swap('hidden', 1);
+TABLE hidden;
+
 -- A cube whose owner no longer owns the table is not refreshed.
 RESET ROLE;
 ALTER TABLE events OWNER TO cube_writer;

@@ -69,6 +69,15 @@ INSERT INTO uid_mapping VALUES (2147483647, 'mistake');
 SELECT hg_id_encoding_int32('g', 'uid_mapping');
 ROLLBACK;
 SELECT setval('uid_mapping_uid_int32_seq', 95), hg_id_encoding_int32('g', 'uid_mapping');
+-- Nor need an import lie after the rows that this session has read.
+CREATE TABLE gappy (uid text PRIMARY KEY, id serial);
+INSERT INTO gappy SELECT n FROM generate_series(1, 1000) AS n;
+DELETE FROM gappy WHERE id BETWEEN 200 AND 900;
+VACUUM gappy;
+SELECT hg_id_encoding_int32('before', 'gappy');
+INSERT INTO gappy VALUES ('imported', 1002);
+SELECT FROM pg_sleep(0.5);
+SELECT hg_id_encoding_int32('after', 'gappy');
 CREATE TABLE wide_mapping (uid text PRIMARY KEY, uid_int64 bigserial);
 SELECT setval('wide_mapping_uid_int64_seq', 36028797018963966);
 SELECT uid, hg_id_encoding_int64(uid, 'wide_mapping'), hg_id_encoding_int8(uid, 'wide_mapping')

@@ -20,5 +20,20 @@ FROM tally.cubes ORDER BY cube::text;
 INSERT INTO t VALUES (2, repeat('x', 1001));
 CALL tally.refresh_cube('labels');
 
+-- Segments count whether they are stored or new.
+CREATE TABLE many AS SELECT n, 0 AS same FROM generate_series(1, 99950) AS n;
+CALL tally.create_cube('segments', 'many', '{same}', '{count(*)}', segment_by => 'n', storage_budget => 1000);
+INSERT INTO many SELECT 99951 + n % 50, 0 FROM generate_series(1, 500) AS n;
+CALL tally.refresh_cube('segments');
+SELECT count(*), sum(rows), bool_and(fresh) FROM tally.describe_segments('segments');
+INSERT INTO many VALUES (0, 0);
+CALL tally.refresh_cube('segments');
+
+CREATE FUNCTION groups(count integer) RETURNS jsonb RETURN (SELECT jsonb_agg('{}'::jsonb) FROM generate_series(1, count));
+SELECT tally.list_cuboids('{n}', groups(1000));
+SELECT tally.list_cuboids('{n}', groups(1001));
+SELECT tally.list_cuboids('{n}', jsonb_build_object('include', array_fill('n'::text, '{52000}')));
+SELECT tally.list_cuboids('{n}', jsonb_build_object('include', array_fill('n'::text, '{53000}')));
+
 CREATE TABLE days (day date) PARTITION BY LIST (day);
 CALL tally.manage_partitions('days', ahead => 1001);

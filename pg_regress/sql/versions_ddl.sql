@@ -133,6 +133,22 @@ CALL set_table_property('log', 'time_to_live_in_seconds', '864000');
 CALL tally.maintain();
 SELECT to_regclass('log_old'), * FROM versions(NULL::log);
 
+-- A domain cannot gain a constraint that an old row breaks, or that a row would once it is old.
+CREATE DOMAIN amount AS integer;
+CREATE DOMAIN price AS amount;
+CREATE TABLE priced (id integer PRIMARY KEY, v price);
+INSERT INTO priced VALUES (1, -1), (2, NULL);
+CALL tally.keep_versions('priced');
+UPDATE priced SET v = 5;
+INSERT INTO priced VALUES (3, 100);
+ALTER DOMAIN amount ADD CHECK (VALUE > 0);
+SELECT failure('ALTER DOMAIN price SET NOT NULL'), failure('ALTER DOMAIN price ADD CHECK (VALUE < 99) NOT VALID');
+SELECT * FROM versions(NULL::priced);
+CALL tally.erase('priced', 'v < 0 OR v IS NULL');
+ALTER DOMAIN amount ADD CHECK (VALUE > 0);
+ALTER DOMAIN price SET NOT NULL;
+DROP TABLE priced;
+
 -- History goes with its table.
 DROP TRIGGER tally_versions_3 ON log;
 DROP TABLE days, log;

@@ -1,6 +1,6 @@
 //! Precomputed cubes, and plain SQL answered from them.
 //!
-//! A [`definition`] names dimensions and measures of a table. [`planning`] chooses its cuboids, and a
+//! A [`definition`] names dimensions and measures of a table. [`choosing`] picks its cuboids, and a
 //! [`refresh`] has [`build`] put their cells in [`storage`], segment by segment. [`changes`] knows
 //! which segments are stale.
 //!
@@ -9,9 +9,9 @@
 
 mod build;
 mod changes;
+mod choosing;
 mod commands;
 mod definition;
-mod planning;
 mod refresh;
 mod reports;
 mod route;

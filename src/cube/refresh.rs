@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use pgrx::pg_sys::Oid;
 use tally_core::sketch::Precision;
 
-use super::build::{Builder, Recipe, Source, Spool, Spooled};
+use super::build::{Builder, Recipe, SegmentSpool, Source, Spooled};
 use super::changes::marks::{Mark, Relied};
 use super::changes::triggers::{self, Watch};
 use super::changes::{Stale, Survey, leaves_of, truncation};
+use super::choosing::{Census, Planner};
 use super::definition::{Definition, Fold, Measure, SegmentKey};
-use super::planning::{Census, Planner};
 use super::storage::{Cuboid, Leaf, Manifest, Stamp, Store, Table};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::invalidation;
@@ -66,7 +66,7 @@ pub fn estimate(definition: &Definition) -> Vec<Cuboid> {
     let leaves = leaves_of(definition.source);
     let all = Stale::All;
     role::restricted(definition.owner, || {
-        let mut rows = Rows::read(definition, leaves.iter().map(|&leaf| (leaf, &all)));
+        let mut rows = Rows::read(definition, leaves.iter().map(|&leaf| (leaf, &all)), 0);
         let cuboids = rows.plan(definition, &leaves, |planner| planner.cuboids());
         rows.spool.close();
         cuboids
@@ -88,8 +88,9 @@ fn update(definition: &Definition, leaves: &[Oid], relied: &Relied, is_full: boo
         [Table::Pages, Table::State].into_iter().for_each(|table| vacuum::if_idle(table.oid()));
         dead_bytes = 0;
     }
+    let staying = kept.as_ref().map_or(0, |kept| work.fresh_segments(kept));
     let stale = work.leaves.iter().map(|(&leaf, (_, stale))| (leaf.into(), stale));
-    let mut rows = Rows::read(definition, stale.filter(|(_, stale)| !stale.is_empty()));
+    let mut rows = Rows::read(definition, stale.filter(|(_, stale)| !stale.is_empty()), staying);
     let mut store = Store::new(cube, memory() / 8, Context::current());
     let mut manifest = match kept {
         Some(kept) => Manifest { dead_bytes, ..kept },
@@ -180,11 +181,20 @@ impl Work {
             && self.leaves.values().all(|(_, stale)| stale.is_empty())
     }
 
+    fn is_stale(&self, leaf: u32, key: &SegmentKey) -> bool {
+        self.leaves.get(&leaf).is_none_or(|(_, stale)| stale.includes(key))
+    }
+
+    fn fresh_segments(&self, manifest: &Manifest) -> usize {
+        let fresh = |(&leaf, stored): (&u32, &Leaf)| {
+            stored.segments.keys().filter(|key| !self.is_stale(leaf, key)).count()
+        };
+        manifest.leaves.iter().map(fresh).sum()
+    }
+
     fn drop_stale(self, cube: Oid, manifest: &mut Manifest, store: &mut Store) {
         for (leaf, stored) in &mut manifest.leaves {
-            let is_stale =
-                |key: &SegmentKey| self.leaves.get(leaf).is_none_or(|it| it.1.includes(key));
-            for (_, segment) in stored.segments.extract_if(.., |key, _| is_stale(key)) {
+            for (_, segment) in stored.segments.extract_if(.., |key, _| self.is_stale(*leaf, key)) {
                 for (index, cuboid) in manifest.cuboids.iter_mut().enumerate() {
                     let entry = segment.entry(index, store);
                     (cuboid.cells, cuboid.bytes) =
@@ -217,7 +227,7 @@ fn left_stale<T>(table: &Relation, why: &str) -> Option<T> {
 /// The rows to build from.
 struct Rows {
     recipe: Recipe,
-    spool: Spool,
+    spool: SegmentSpool,
     segments: Vec<Spooled>,
     census: Option<Census>,
 }
@@ -226,11 +236,14 @@ impl Rows {
     fn read<'stale>(
         definition: &Definition,
         stale: impl Iterator<Item = (Oid, &'stale Stale)>,
+        kept_segments: usize,
     ) -> Self {
         let recipe = Recipe::of_cube(definition);
         let (mut source, mut census) = (Source::new(definition, &recipe), Census::new(&recipe));
-        let (mut spool, mut segments) =
-            (Spool::new(recipe.inputs.len(), memory(), Context::current()), Vec::new());
+        let (mut spool, mut segments) = (
+            SegmentSpool::new(recipe.inputs.len(), kept_segments, memory(), Context::current()),
+            Vec::new(),
+        );
         for stale in stale {
             spool.fill(&mut source, stale, &mut segments, |input, key| census.note(input, key));
         }
@@ -315,7 +328,10 @@ impl Rows {
                 built_at: calendar::now(),
             };
             let leaf = manifest.leaves.get_mut(&spooled.leaf.to_u32()).expect("it was read");
-            leaf.segments.insert(spooled.key.clone(), segment);
+            assert!(
+                leaf.segments.insert(spooled.key.clone(), segment).is_none(),
+                "a segment is built once"
+            );
         }
         for space in manifest.id_spaces.values_mut() {
             store.with_blob(|store| space.dictionary.store(store, Context::current()));

@@ -8,6 +8,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
+use std::time::Instant;
 
 use pgrx::pg_sys::{self, Oid};
 
@@ -58,9 +59,17 @@ pub struct Shape {
     /// Statements on the table, each prepared when it is first needed.
     pub select: OnceCell<Statement>,
     pub insert: OnceCell<Statement>,
-    /// How far the table has been read for its highest id, and that id.
-    pub ids_read: Cell<(Position, Option<i64>)>,
+    pub ids_read: Cell<Option<IdsRead>>,
     is_stale: Cell<bool>,
+}
+
+/// What reading a table without an index on its ids has shown.
+#[derive(Clone, Copy)]
+pub struct IdsRead {
+    pub highest: Option<i64>,
+    pub end: Position,
+    /// When to start from the beginning again.
+    pub expires: Instant,
 }
 
 thread_local! {

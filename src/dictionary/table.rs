@@ -10,10 +10,11 @@
 
 use std::cell::OnceCell;
 use std::rc::Rc;
+use std::time::Instant;
 
 use pgrx::pg_sys::Oid;
 
-use super::shape::Shape;
+use super::shape::{IdsRead, Shape};
 use crate::pg::column::ColumnType;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::{Ordering, Privilege, Relation, TableLock};
@@ -24,6 +25,8 @@ use crate::pg::spool::{Sorter, Spool};
 use crate::pg::transaction::{self, Lock};
 use crate::pg::value::Value;
 use crate::pg::{names, sequence, snapshot};
+
+const PAUSES_PER_READ: u32 = 20;
 
 /// Whether the caller has made ready to add keys to a dictionary. That lasts for its `Epoch`.
 #[derive(Clone, Copy, PartialEq)]
@@ -218,15 +221,19 @@ impl Dictionary {
         sequence::set(&ids, highest);
     }
 
-    /// Without an index on the ids, a connection reads the table once, and then only its new end.
+    /// Without an index on the ids, a row can lie anywhere. So the table is read whole as often as
+    /// takes a small share of the time, and in between only its new end.
     fn highest_id(&self) -> Option<i64> {
         let read = |row: Row| row.get(self.shape.id_column).map(Value::integer);
         if let Some(order) = self.shape.id_order {
             return scan::highest_row(&self.table, order, read).flatten();
         }
-        let (start, mut highest) = self.shape.ids_read.get();
+        let now = Instant::now();
+        let known = self.shape.ids_read.get().filter(|it| now < it.expires);
+        let (start, mut highest) = known.map(|it| (it.end, it.highest)).unwrap_or_default();
         let end = scan::each_row_after(&self.table, start, |row| highest = highest.max(read(row)));
-        self.shape.ids_read.set((end, highest));
+        let expires = known.map_or_else(|| now + PAUSES_PER_READ * now.elapsed(), |it| it.expires);
+        self.shape.ids_read.set(Some(IdsRead { highest, end, expires }));
         highest
     }
 

@@ -47,7 +47,7 @@ impl Layout {
     pub fn of(table: &Table) -> Self {
         table::require_local(table.oid);
         let partitions = Partitions::of(table.oid).unwrap_or_else(|| refuse_partitioning(table));
-        let kind = match partitions::base_type(partitions.key_type().oid) {
+        let kind = match crate::pg::catalog::base_type(partitions.key_type().oid) {
             pg_sys::DATEOID => KeyKind::Date,
             pg_sys::TIMESTAMPOID => KeyKind::Timestamp,
             pg_sys::TIMESTAMPTZOID => KeyKind::TimestampWithZone,

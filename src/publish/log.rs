@@ -97,6 +97,8 @@ impl Entry {
         } else {
             twin::drop_along_with(replaced.oid, subject.parent);
             let (name, has_pages) = (names::literal(&kept.name()), kept.blocks() > 0);
+            drop(kept);
+            replaced.inherit_row_security();
             format!("{name}, clock_timestamp() + make_interval(secs => {seconds}), {has_pages}")
         };
         let method = if is_by_rows { "delete and insert" } else { "exchange" };

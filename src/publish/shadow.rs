@@ -6,7 +6,7 @@ use super::log;
 use crate::pg::column::Column;
 use crate::pg::loader::{Loader, Rules};
 use crate::pg::projection::Projection;
-use crate::pg::relation::{Relation, TableLock};
+use crate::pg::relation::{self, Relation, TableLock};
 use crate::pg::row::Row;
 use crate::pg::{names, role, sequence, sql, storage, twin};
 
@@ -117,6 +117,16 @@ impl Shadow {
     pub fn exchange(&self) {
         storage::exchange(self.target, self.oid, &self.indexes, self.rows);
         self.indexes.iter().for_each(|&(_, copy)| twin::discard(copy));
+    }
+
+    /// Without policies, this keeps out roles that may read every table but not bypass row security.
+    pub fn inherit_row_security(&self) {
+        if relation::is_under_row_security(self.target) {
+            sql::execute_as_extension(&format!(
+                "ALTER TABLE {} ENABLE ROW LEVEL SECURITY",
+                self.qualified_name()
+            ));
+        }
     }
 
     pub fn discard(&self) {

@@ -8,7 +8,7 @@ use pgrx::pg_sys::Oid;
 
 use super::log::{Log, Version};
 use super::store::{self, Registration, Store};
-use super::{commit, unrecorded};
+use super::{commit, strays, unrecorded};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::Sight;
 use crate::pg::relation::{self, Privilege, Relation, TableLock};
@@ -95,6 +95,8 @@ pub fn require_store(table: &Relation) -> i32 {
 pub fn require_recording(table: &Relation, number: i32, is_recording: bool) {
     if !is_recording || store::number_of(table) != Some(number) {
         store::damaged("A trigger that recorded it was dropped.");
+    } else if strays::awaits_data(number) {
+        store::damaged("A restore has not yet set its sequence.");
     }
 }
 

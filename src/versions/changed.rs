@@ -118,17 +118,22 @@ impl Changed {
                 in_batch.each(Bound::Equal, &[batch.into()], |row| {
                     scratch.run(|| {
                         let part = |at: usize| row.get(key[at].index).expect("a key is not null");
-                        let (place, is_new) = (Place::of(row), changed.add(part));
+                        if !changed.add(part) {
+                            return;
+                        }
                         // Only a batch that is not committed can have several entries for a key.
-                        let is_first = match batch == point.own_batch {
-                            false => is_new,
+                        let first = match batch == point.own_batch {
+                            false => Some(Place::of(row)),
                             true => {
-                                let key: std::vec::Vec<_> = (0..key.len()).map(part).collect();
-                                point.first_entry(&key) == Some(place)
+                                point
+                                    .first_entry(
+                                        &(0..key.len()).map(part).collect::<std::vec::Vec<_>>(),
+                                    )
+                                    .0
                             }
                         };
-                        if is_first {
-                            changed.first_entries.add(place.number());
+                        if let Some(first) = first {
+                            changed.first_entries.add(first.number());
                         }
                     });
                     true

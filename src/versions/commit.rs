@@ -61,7 +61,7 @@ fn with_pending<T>(store: &Store, work: impl FnOnce(&mut Pending) -> T) -> T {
     })
 }
 
-/// A restore sets sequences last, so one that lags shows a table's rows arriving after its history.
+/// A sequence that has been set back would give two transactions one batch.
 #[cold]
 fn draw_batch(store: &Store) -> i64 {
     let highest = Log::open(store, Sight::Latest).highest_batch();

@@ -10,7 +10,7 @@ use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::Writer;
 use crate::pg::relation::{self, Relation, TableLock};
 use crate::pg::value::Time;
-use crate::pg::{citus, names, role, sql, transaction};
+use crate::pg::{citus, names, role, sequence, sql, transaction};
 
 const KEEP: &str = "keep versions of";
 
@@ -146,7 +146,8 @@ fn create_store(table: &Relation, key: &[Column], retention: &str) -> Store {
     sql::execute_as_extension(&format!(
         "CREATE TABLE {rows} ({BATCH} bigint NOT NULL, {STEP} bigint NOT NULL, {KIND} \"char\" NOT NULL{columns})
              USING heap;
-         ALTER TABLE {rows} REPLICA IDENTITY FULL{no_statistics};
+         ALTER TABLE {rows} REPLICA IDENTITY FULL{no_statistics},
+             ADD CONSTRAINT own_entries CHECK (tally.admits_entries({n})) NOT VALID;
          CREATE INDEX rows_by_key_{n} ON {rows} ({key}, {BATCH});
          CREATE INDEX rows_by_batch_{n} ON {rows} ({BATCH});
          CREATE TABLE {versions} ({log_columns}, CONSTRAINT versions_by_version_{n} PRIMARY KEY (version))
@@ -158,6 +159,8 @@ fn create_store(table: &Relation, key: &[Column], retention: &str) -> Store {
         log_columns = log::COLUMNS,
     ));
     let store = Store::open(n);
+    // This sets it apart from a store that awaits the data of a dump.
+    sequence::draw(store.batches);
     let start = log::Version { number: 0, time: Time::now(), counts: [0; 3], batch: 0 };
     start.write(&Writer::open(store.log), &role::name(role::current()));
     for stem in ["rows", "versions", "batches"] {

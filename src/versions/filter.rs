@@ -34,10 +34,10 @@ pub struct Point {
 }
 
 impl Point {
-    /// The first entry for `key` after the version.
-    pub fn first_entry(&self, key: &[Value]) -> Option<Place> {
+    /// The first entry for `key` after the version, and how many entries the key has.
+    pub fn first_entry(&self, key: &[Value]) -> (Option<Place>, i64) {
         let entries = Relation::open(self.store.rows, TableLock::Read);
-        let (mut log, mut first) = (None, None);
+        let (mut log, mut first, mut count) = (None, None, 0);
         Search::new(&entries, self.store.rows_by_key, Sight::Statement).each(
             Bound::Equal,
             key,
@@ -51,10 +51,11 @@ impl Point {
                 if version > self.version && first.is_none_or(|first| order < first) {
                     first = Some(order);
                 }
+                count += 1;
                 true
             },
         );
-        first.map(|(_, (_, place))| place)
+        (first.map(|(_, (_, place))| place), count)
     }
 
     /// How many entries come after the version, if that is at most `limit`.
@@ -83,7 +84,7 @@ impl Filter {
         access::open_table(number);
         let (store, mut types) = (Store::open(number), Vec::new_in(context));
         types.extend((FIRST_KEY_ARGUMENT..call.argument_count()).map(|at| call.argument_type(at)));
-        let given = types.iter().map(|&of| crate::pg::partitions::base_type(of));
+        let given = types.iter().map(|&of| crate::pg::catalog::base_type(of));
         if !given.eq(store.key().iter().map(|column| column.of.oid)) {
             let message = "the key is not of the table's types";
             Report::new(SqlState::ERRCODE_DATATYPE_MISMATCH, message)
@@ -96,10 +97,14 @@ impl Filter {
 
     #[cold]
     fn look_up(&mut self, key: &[Value], entry: Option<Place>) -> bool {
-        self.lookups += 1;
+        let ((first, entries), before) = (self.point.first_entry(key), self.lookups);
+        // Each entry takes a look-up in the log.
+        self.lookups += entries.max(1);
         let context = *self.types.allocator();
         // Reviewing at each doubling keeps the whole cost within a few times that of the better way.
-        if self.changed.is_none() && self.lookups >= FIRST_REVIEW && self.lookups.count_ones() == 1
+        if self.changed.is_none()
+            && self.lookups >= FIRST_REVIEW
+            && before.leading_zeros() != self.lookups.leading_zeros()
         {
             let read = || {
                 let limit = self.lookups * ENTRIES_PER_LOOKUP * SPECULATION;
@@ -110,7 +115,7 @@ impl Filter {
                 Some(_) => Changed::take_over(&self.point, context).or_else(read),
             };
         }
-        self.point.first_entry(key) == entry
+        first == entry
     }
 }
 

@@ -94,6 +94,15 @@ pub fn after_commands() {
     });
 }
 
+pub fn after_altering_domains() {
+    let domains = ddl::altered_domains();
+    let condition =
+        format!("oid IN (SELECT attrelid FROM pg_attribute WHERE atttypid = {})", any_of(&domains));
+    for (table, store) in stores_where(&condition) {
+        mirror::require_domains(&Relation::locked(table), &store, &domains);
+    }
+}
+
 /// A table and its partitions. This takes no lock.
 fn tree_of(table: Oid) -> Vec<Oid> {
     let query = format!(

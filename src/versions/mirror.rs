@@ -133,15 +133,37 @@ pub fn alter_entries(table: &Relation, store: &Store, changes: &[String]) {
     let owner = relation::owner_of(store.rows).expect("the store is open");
     for change in changes {
         let statement = format!("ALTER TABLE {} {change}", store.name("rows"));
-        let outcome = transaction::catch(|| role::restricted(owner, || sql::execute(&statement)));
-        if let Err(error) = outcome {
-            let hint = format!(
-                "A row in the history of \"{}\" does not fit the change. \
-                 Remove it with tally.erase or tally.compact. {START_ANEW}",
-                table.name()
-            );
-            error.with_hint(&hint).raise();
-        }
+        on_history(table, || role::restricted(owner, || drop(sql::execute(&statement))));
+    }
+}
+
+/// Old rows are cast to their domains as they are read, so every row must meet all the constraints,
+/// even one that is NOT VALID. The table's rows count too, since they become old ones.
+pub fn require_domains(table: &Relation, store: &Store, domains: &[Oid]) {
+    for column in table.columns().iter().filter(|column| domains.contains(&column.of.oid)) {
+        let name = names::quote(&column.name);
+        let query = names::with_system_path(|| {
+            format!(
+                "SELECT count({name}::{}) FROM (SELECT {name} FROM {} WHERE {KIND} <> 'i'
+                                            UNION ALL SELECT {name} FROM {}) AS all_rows",
+                names::declared_type(column.of),
+                store.name("rows"),
+                table.qualified_name()
+            )
+        });
+        let check = || drop(role::seeing_all_rows(|| sql::execute(&query)));
+        on_history(table, || role::restricted(table.owner(), check));
+    }
+}
+
+fn on_history(table: &Relation, change: impl FnOnce()) {
+    if let Err(error) = transaction::catch(change) {
+        let hint = format!(
+            "A row in the history of \"{}\" does not fit the change. \
+             Remove it with tally.erase or tally.compact. {START_ANEW}",
+            table.name()
+        );
+        error.with_hint(&hint).raise();
     }
 }
 

@@ -66,7 +66,15 @@ sql_functions! {
         unrecorded::add(call.arg(0));
         true
     },
-    "follow_ddl" => |_| follow::after_commands(),
+    "admits_entries" => |call: Call| {
+        // SAFETY: the state is always of this type. It makes a statement's first row stand for all.
+        unsafe { call.site_state(|_| strays::admit_entries(call.arg(0))) };
+        true
+    },
+    "follow_ddl" => |call: Call| match call.arg::<String>(0).as_str() {
+        "ALTER DOMAIN" => follow::after_altering_domains(),
+        _ => follow::after_commands(),
+    },
     "follow_drops" => |call: Call| follow::after_drops(&call.arg::<String>(0)),
     "may_read_history" => |call: Call| {
         access::open_table(call.arg(0));

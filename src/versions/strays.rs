@@ -3,6 +3,9 @@
 //! A dump of one table has its triggers, and a dump of the schema has an empty store too. Neither has
 //! the row in `tally.version_stores`, and the number may be another table's by now. Such a table
 //! keeps no versions and takes writes like any other.
+//!
+//! The data of a dump can follow its schema. Sequences are set last, so until then the table's rows
+//! are the dump's and not a change, and the store takes the dump's entries.
 
 use std::cell::RefCell;
 
@@ -12,7 +15,7 @@ use super::define;
 use super::store::{self, Registration, SCHEMA, Store};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::{self, Relation, TableLock};
-use crate::pg::{names, role, scan, snapshot};
+use crate::pg::{names, role, scan, sequence, snapshot};
 
 thread_local! {
     static WARNED_ABOUT: RefCell<Vec<Oid>> = const { RefCell::new(Vec::new()) };
@@ -21,12 +24,33 @@ thread_local! {
 /// Whether triggers with this number record a table or partition. It is an error if that cannot be
 /// told, since a history that missed a change would be wrong once its restore is completed.
 pub fn is_recorded(table: Oid, number: i32) -> bool {
+    if awaits_data(number) {
+        return false;
+    }
     match snapshot::with_latest(|| Registration::find(number)) {
         Some(registration) => registration.table == relation::root_of(table),
         None if has_versions(number) => {
             store::damaged(&format!("tally.version_stores has no row for store {number}."))
         }
         None => false,
+    }
+}
+
+/// Whether a store came from a dump's schema, and the dump's data has not all followed.
+pub fn awaits_data(number: i32) -> bool {
+    let batches = names::find_relation(names::schema(SCHEMA), &format!("batches_{number}"));
+    batches.is_some_and(sequence::is_untouched)
+}
+
+/// Raises an error unless plain SQL may add entries. Those of another history would be taken for its own.
+pub fn admit_entries(number: i32) {
+    if !awaits_data(number) && has_versions(number) {
+        Report::new(
+            SqlState::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "cannot add rows to a history that is being kept",
+        )
+        .hint("To load data without its history, leave out the schemas tally and tally_history.")
+        .raise();
     }
 }
 

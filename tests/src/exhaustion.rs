@@ -76,6 +76,21 @@ fn running_out_of_memory_ends_only_the_statement() {
 }
 
 #[test]
+fn running_out_of_the_rust_heap_ends_only_the_session() {
+    let cluster = Cluster::start(&["shared_preload_libraries = pg_tally"]);
+    let database = cluster.fresh_database();
+    let mut bystander = database.connect();
+    // Under one of these caps there is room for the server's copies of the text, but not for ours.
+    for megabytes in [30, 50, 70] {
+        let mut client = database.connect();
+        cap_memory(&mut client, megabytes << 10);
+        assert!(client.batch_execute("SELECT tally.explain(repeat(' ', 20 << 20))").is_err());
+    }
+    assert_eq!(rows(&mut bystander, "SELECT 1").unwrap(), ["1"]);
+    assert!(cluster.log().contains("FATAL:  out of memory"));
+}
+
+#[test]
 fn running_out_of_temporary_space_leaves_no_file() {
     let (_cluster, database) = start();
     let mut client = database.connect();

@@ -35,7 +35,8 @@ impl<H: Host> Keys<H> {
     #[inline]
     pub fn push(&mut self, key: Option<&[u8]>) {
         self.bytes.append_slice(key.unwrap_or_default());
-        self.ends.push(2 * self.bytes.len() as u32 + u32::from(key.is_none()));
+        let end = u32::try_from(2 * self.bytes.len()).expect("a chunk has under 2 GB of keys");
+        self.ends.push(end + u32::from(key.is_none()));
     }
 
     #[inline]

@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Host;
 use crate::tagging::{Mask, members};
+
+const MAX_BYTES: usize = 256 << 10;
+const MAX_GROUPS: usize = 1000;
 
 /// Why rules cannot be followed. Dimensions are named as the caller wrote them.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -19,6 +23,8 @@ pub enum RuleError {
     Contradiction(String, &'static str, &'static str),
     #[error("the rules allow more than {0} cuboids")]
     TooMany(usize),
+    #[error("aggregation_groups is longer than 256 kB, or has more than 1,000 groups")]
+    TooLong,
 }
 
 /// An aggregation group, as users write it.
@@ -61,8 +67,14 @@ impl Rules {
         dimensions: usize,
         mut find: impl FnMut(&str) -> Option<usize>,
     ) -> Result<Self, RuleError> {
+        if groups.is_some_and(|text| text.len() > MAX_BYTES) {
+            return Err(RuleError::TooLong);
+        }
         let malformed = |error: serde_json::Error| RuleError::Malformed(error.to_string());
         let written = match serde_json::from_str(groups.unwrap_or("{}")).map_err(malformed)? {
+            serde_json::Value::Array(groups) if groups.len() > MAX_GROUPS => {
+                return Err(RuleError::TooLong);
+            }
             serde_json::Value::Array(groups) => groups,
             group => vec![group],
         };
@@ -80,13 +92,19 @@ impl Rules {
     }
 
     /// The base cuboid and all that the rules allow but the empty one, smallest first.
-    pub fn cuboids(&self, dimensions: usize, limit: usize) -> Result<Vec<Mask>, RuleError> {
+    pub fn cuboids(
+        &self,
+        dimensions: usize,
+        limit: usize,
+        host: impl Host,
+    ) -> Result<Vec<Mask>, RuleError> {
         let base = base_cuboid(dimensions);
         let mut found = BTreeSet::from([0, base]);
         for group in &self.groups {
             // Each entry is a cuboid, the first unit that it may still use, and how many it may.
             let mut pending = vec![(group.mandatory, 0, self.max_dimensions.unwrap_or(usize::MAX))];
             while let Some((cuboid, first, room)) = pending.pop() {
+                host.check_cancel();
                 found.insert(cuboid & base);
                 if found.len() > limit + 1 {
                     return Err(RuleError::TooMany(limit));

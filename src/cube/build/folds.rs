@@ -194,14 +194,27 @@ fn write_sums(
     codes.extend(0..cells.count as u32);
     Scratch::with(|scratch| {
         let append_sum = |cell: u32, out: &mut Array<u8>| {
-            let mut values = groups.rows_of(cell as usize).iter().filter_map(|&row| value_of(row));
-            let Some(first) = values.next() else { return false };
-            // SAFETY: the values and their sums are of the type that the function adds.
-            scratch.run(|| unsafe {
-                let sum = values.fold(first, |sum, value| add.call(Oid::INVALID, &[sum, value]));
-                layout.image(sum).with_bytes(|bytes| out.append_slice(bytes));
-            });
-            true
+            let start = out.len();
+            let mut has_sum = false;
+            // Each addition allocates, so the sum so far moves to `out` now and then.
+            for rows in groups.rows_of(cell as usize).chunks(256) {
+                crate::pg::boundary::check_cancel();
+                // SAFETY: the values and their sums are of the type that the function adds.
+                scratch.run(|| unsafe {
+                    let so_far =
+                        has_sum.then(|| layout.copy_of_bytes(&out[start..], Context::current()));
+                    let values =
+                        so_far.into_iter().chain(rows.iter().filter_map(|&row| value_of(row)));
+                    if let Some(sum) =
+                        values.reduce(|sum, value| add.call(Oid::INVALID, &[sum, value]))
+                    {
+                        out.truncate(start);
+                        layout.image(sum).with_bytes(|bytes| out.append_slice(bytes));
+                        has_sum = true;
+                    }
+                });
+            }
+            has_sum
         };
         Values::write(&mut codes, cells.count, append_sum, out);
     });

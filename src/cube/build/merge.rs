@@ -6,7 +6,7 @@ use tally_core::tagging::{Key, Mask};
 use super::chunk::Chunk;
 use super::parts::Builder;
 use super::recipe::Recipe;
-use super::spool::{Spool, Spooled};
+use super::spool::{SegmentSpool, Spooled};
 use crate::cube::storage::{Column, ColumnId, Entry, Part, Store};
 use crate::pg::memory::Context;
 use crate::pg::scratch::Scratch;
@@ -15,7 +15,7 @@ impl Builder<'_> {
     /// Stores `cuboids` for one segment in the open blob. Returns the directory, and where it is.
     pub fn store_segment(
         &mut self,
-        (spool, segment): (&mut Spool, &Spooled),
+        (spool, segment): (&mut SegmentSpool, &Spooled),
         recipe: &Recipe,
         cuboids: &[Mask],
     ) -> (Vec<Entry>, Extent) {

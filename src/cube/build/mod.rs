@@ -2,7 +2,7 @@
 //!
 //! A [`Recipe`] says which values to take from each row. They gather in a [`Chunk`] that fits in
 //! memory, of which a [`Builder`] makes one part for each cuboid. A refresh first sorts the rows into
-//! a [`Spool`] by segment, and merges the parts of a segment that took several chunks.
+//! a [`SegmentSpool`] by segment, and merges the parts of a segment that took several chunks.
 
 mod chunk;
 mod folds;
@@ -17,4 +17,4 @@ pub use chunk::{Chunk, Coded, Rows};
 pub use parts::{Builder, TIMES};
 pub use recipe::{Form, Input, Recipe};
 pub use source::Source;
-pub use spool::{Spool, Spooled};
+pub use spool::{SegmentSpool, Spooled};

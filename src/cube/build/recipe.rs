@@ -83,7 +83,7 @@ impl Recipe {
         for (number, fact) in definition.facts.iter().enumerate() {
             let is_value = matches!(fact.fold, Fold::Sum | Fold::Extreme(_));
             let form = if is_value { Form::Value } else { Form::Partial };
-            let base_type = crate::pg::partitions::base_type(fact.value_type());
+            let base_type = crate::pg::catalog::base_type(fact.value_type());
             recipe.facts.push((number, Some(recipe.inputs.len())));
             recipe.inputs.push(Input { expression: Expr::NONE, base_type, form });
         }

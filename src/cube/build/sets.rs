@@ -48,12 +48,15 @@ impl Gathering<'_> {
                 let mut ids = Vec::new_in(context);
                 for rows in cells.groups().iter() {
                     ids.clear();
-                    for (index, set) in places_in(rows, places).enumerate() {
-                        set.append_ids(store, &mut ids);
+                    let mut distinct = 1 << 16;
+                    for set in places_in(rows, places) {
                         // Many sets of the same ids must not pile up.
-                        if index > 0 && ids.len() as u64 > 2 * limit.max(1 << 16) {
+                        if ids.len() > 2 * distinct {
+                            crate::pg::boundary::check_cancel();
                             idsets::make_distinct(&mut ids);
+                            distinct = distinct.max(ids.len());
                         }
+                        set.append_ids(store, &mut ids);
                     }
                     idsets::make_distinct(&mut ids);
                     writer.push_ids(&ids, width, store);

@@ -79,8 +79,7 @@ impl<'cube> Source<'cube> {
         let plans = self.plans(leaf, stale, conditions);
         let (inputs, bucket) = (self.extractors.len(), self.segmenting.bucket());
         let has_column = self.values.len() > inputs;
-        // Each key that came up, with its number if it is wanted.
-        let mut numbers = BTreeMap::<SegmentKey, Option<usize>>::new();
+        let mut numbers = BTreeMap::<SegmentKey, usize>::new();
         let (mut last, mut count): (Option<(SegmentKey, Option<usize>)>, _) = (None, 0);
         Scratch::with(|scratch| {
             let mut take = |row: crate::pg::row::Row| {
@@ -90,14 +89,15 @@ impl<'cube> Source<'cube> {
                     let value = if has_column { columns.get(inputs) } else { None };
                     if !last.as_ref().is_some_and(|(key, _)| self.segmenting.is_in(value, key)) {
                         let key = self.segmenting.key_of(value);
-                        let number = numbers.get(&key).copied().unwrap_or_else(|| {
-                            let number = stale.includes(&key).then_some(count);
-                            count += usize::from(number.is_some());
-                            // Keys only spare work, and a column of unique values has no end of them.
-                            if numbers.len() <= super::spool::MAX_SEGMENTS {
-                                numbers.insert(key.clone(), number);
-                            }
-                            number
+                        let number = stale.includes(&key).then(|| {
+                            numbers.get(&key).copied().unwrap_or_else(|| {
+                                // A build ends at these limits. A live read only counts the keys.
+                                if super::spool::past_limit(&key, count).is_none() {
+                                    numbers.insert(key.clone(), count);
+                                }
+                                count += 1;
+                                count - 1
+                            })
                         });
                         last = Some((key, number));
                     }

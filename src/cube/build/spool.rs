@@ -12,13 +12,15 @@ use crate::pg::error::{Report, SqlState};
 use crate::pg::memory::Context;
 use crate::pg::temp_file::TempFile;
 
-pub const MAX_SEGMENTS: usize = 100_000;
+const MAX_SEGMENTS: usize = 100_000;
 const BLOCK_BYTES: usize = 128 << 10;
 
 /// It must be [closed](Self::close), except after an error.
-pub struct Spool {
+pub struct SegmentSpool {
     file: TempFile,
     inputs: usize,
+    /// The segments that the cube has besides these.
+    kept: usize,
     /// The most that waits for its block to fill up.
     waiting_limit: usize,
     buffer: Vec<u8, Context>,
@@ -34,11 +36,11 @@ pub struct Spooled {
     waiting: Vec<u8, Context>,
 }
 
-impl Spool {
+impl SegmentSpool {
     /// For rows of that many inputs. Reading takes a quarter of `memory`, and filling all of it.
-    pub fn new(inputs: usize, memory: usize, context: Context) -> Self {
+    pub fn new(inputs: usize, kept: usize, memory: usize, context: Context) -> Self {
         let file = TempFile::new(memory / 4, context);
-        Self { file, inputs, waiting_limit: memory / 4, buffer: Vec::new_in(context) }
+        Self { file, inputs, kept, waiting_limit: memory / 4, buffer: Vec::new_in(context) }
     }
 
     /// Adds the `stale` rows of `leaf` to `segments`, and shows `watch` each of their inputs.
@@ -52,7 +54,7 @@ impl Spool {
         let (first, context, mut waiting) = (segments.len(), *self.buffer.allocator(), 0);
         source.read(leaf, stale, &[], |row| {
             if first + row.segment == segments.len() {
-                check_limits(row.key, segments.len());
+                require_within_limits(row.key, self.kept + segments.len());
                 let (blocks, waiting) = (Vec::new_in(context), Vec::new_in(context));
                 segments.push(Spooled {
                     leaf,
@@ -111,7 +113,7 @@ impl Spool {
 }
 
 pub struct SpooledRows<'spool> {
-    spool: &'spool mut Spool,
+    spool: &'spool mut SegmentSpool,
     blocks: &'spool [(u64, usize)],
     /// The rest of the block that was read last.
     unread: *const [u8],
@@ -142,17 +144,21 @@ impl SpooledRows<'_> {
     }
 }
 
-fn check_limits(key: &SegmentKey, earlier: usize) {
-    let message = match key {
+/// What is wrong with a segment that comes after that many others.
+pub(super) fn past_limit(key: &SegmentKey, earlier: usize) -> Option<String> {
+    match key {
         SegmentKey::Value(_, bytes) if bytes.len() > SegmentKey::MAX_BYTES => {
-            format!("a value of segment_by is longer than {} bytes", SegmentKey::MAX_BYTES)
+            Some(format!("a value of segment_by is longer than {} bytes", SegmentKey::MAX_BYTES))
         }
-        _ if earlier >= MAX_SEGMENTS => {
-            format!("the cube would have more than {MAX_SEGMENTS} segments")
-        }
-        _ => return,
-    };
-    Report::new(SqlState::ERRCODE_PROGRAM_LIMIT_EXCEEDED, message)
-        .hint("Segment by a column with fewer values, or by a longer bucket.")
-        .raise()
+        _ => (earlier >= MAX_SEGMENTS)
+            .then(|| format!("the cube would have more than {MAX_SEGMENTS} segments")),
+    }
+}
+
+fn require_within_limits(key: &SegmentKey, earlier: usize) {
+    if let Some(message) = past_limit(key, earlier) {
+        Report::new(SqlState::ERRCODE_PROGRAM_LIMIT_EXCEEDED, message)
+            .hint("Segment by a column with fewer values, or by a longer bucket.")
+            .raise()
+    }
 }

@@ -15,7 +15,7 @@ use crate::pg::call::Call;
 use crate::pg::invalidation::{self, Watcher};
 use crate::pg::relation::{self, TableLock};
 use crate::pg::transaction::{self, Lock};
-use crate::pg::{partitions, text, version};
+use crate::pg::{text, version};
 
 /// Each takes a place in the server's table of locks.
 const MAX_RELIED_ON: usize = 8;
@@ -103,7 +103,7 @@ fn segmenting_for(call: Call) -> SharedSegmenting {
         }
         let by_rule = |(of, rule): &(Oid, Vec<u8>)| {
             let segmenting =
-                Segmenting::of_type(partitions::base_type(*of), &text::from_server(rule));
+                Segmenting::of_type(crate::pg::catalog::base_type(*of), &text::from_server(rule));
             Rc::new(segmenting.unwrap_or(Segmenting::None).into())
         };
         known.entry(key).or_insert_with_key(by_rule).clone()

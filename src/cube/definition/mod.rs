@@ -11,6 +11,7 @@
 //! the source is table 1.
 
 mod facts;
+mod fingerprint;
 mod request;
 mod segments;
 mod view;

@@ -12,6 +12,7 @@ use crate::pg::blame::Blame;
 use crate::pg::calendar::{self, Unit};
 use crate::pg::call::Call;
 use crate::pg::error::{Report, SqlState};
+use crate::pg::memory::Context;
 use crate::pg::relation::{self, Relation, TableLock};
 use crate::pg::tree::Expr;
 use crate::pg::{catalog, citus, names, parser, sql};
@@ -93,7 +94,8 @@ impl Request<'_> {
 impl Definition {
     /// The cuboids that the rules give, if there are rules.
     pub fn ruled_cuboids(&self) -> Option<Vec<Mask>> {
-        let cuboids = self.options.rules.as_ref()?.cuboids(self.declared, MAX_CUBOIDS);
+        let cuboids =
+            self.options.rules.as_ref()?.cuboids(self.declared, MAX_CUBOIDS, Context::current());
         Some(cuboids.unwrap_or_else(|error| refuse_rules(&error)))
     }
 }
@@ -112,8 +114,11 @@ pub fn list_cuboids(call: Call) -> Vec<Vec<String>> {
     }
     let find = |typed: &str| known.iter().position(|known| *known == name(typed));
     let all = || Rules::parse(None, None, typed.len(), find).expect("there is nothing to parse");
-    let cuboids =
-        rules(call, 1, typed.len(), find).unwrap_or_else(all).cuboids(typed.len(), MAX_LISTED);
+    let cuboids = rules(call, 1, typed.len(), find).unwrap_or_else(all).cuboids(
+        typed.len(),
+        MAX_LISTED,
+        Context::current(),
+    );
     let named = |cuboid| members(cuboid).map(|dimension| typed[dimension].clone()).collect();
     cuboids.unwrap_or_else(|error| refuse_rules(&error)).into_iter().map(named).collect()
 }
@@ -151,6 +156,8 @@ fn refuse_rules(error: &RuleError) -> ! {
     let report = match error {
         RuleError::TooMany(_) => Report::new(SqlState::ERRCODE_PROGRAM_LIMIT_EXCEEDED, error.to_string())
             .hint("Lower max_dimensions, or tie dimensions together in hierarchies and joints."),
+        RuleError::TooLong => Report::new(SqlState::ERRCODE_PROGRAM_LIMIT_EXCEEDED, error.to_string())
+            .hint("Merge groups, or leave the rules out and let the cube choose."),
         RuleError::Malformed(_) => invalid(error.to_string()).hint(
             r#"Write [{"include": ["a", "b", "c"], "mandatory": ["a"], "hierarchies": [["b", "c"]], "joints": []}]."#,
         ),
@@ -205,7 +212,7 @@ fn partition_key(source: &Relation) -> Option<String> {
         source.oid().to_u32()
     ));
     let (index, is_list) = key.first().map(|key| (key.number::<usize>(0) - 1, key.flag(1)))?;
-    let of = crate::pg::partitions::base_type(source.column_type(index).oid);
+    let of = crate::pg::catalog::base_type(source.column_type(index).oid);
     // A range of anything but time may hold millions of values. Its partitions are the segments.
     (is_list || TimeType::of(of).is_some()).then(|| source.quoted_column(index))
 }

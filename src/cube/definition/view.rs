@@ -1,9 +1,6 @@
 //! Writes a definition as a view, and reads it back.
 
-use std::hash::Hash;
-
 use pgrx::pg_sys::{self, Oid};
-use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Definition, OPTIONS_VERSION, Options};
 use crate::pg::error::{Report, SqlState};
@@ -66,19 +63,10 @@ impl Definition {
         let is_measure = |column: &Expr| matches!(column.shape(), Shape::Aggregate(_));
         let (measures, dimensions) = columns.iter().copied().partition(is_measure);
 
-        let mut hasher = Xxh3Default::new();
-        catalog::view_version(view).hash(&mut hasher);
-        let functions = columns.iter().flat_map(|column| column.functions());
-        for function in functions.filter(|&function| !catalog::is_built_in(function)) {
-            catalog::function_version(function).hash(&mut hasher);
-        }
         let definition =
             Self::new((source, relation.owner()), dimensions, measures, segment_column, options)?;
-        let folded = definition.facts.iter().filter_map(|fact| fact.argument.present());
-        for field in folded.flat_map(|value| catalog::field_types(value.type_oid())) {
-            field.to_u32().hash(&mut hasher);
-        }
-        Ok(Self { view, fingerprint: hasher.digest(), ..definition })
+        let fingerprint = super::fingerprint::of(view, &columns, &definition.facts);
+        Ok(Self { view, fingerprint, ..definition })
     }
 
     /// As [`Self::load`], for a user who may act as its owner.

@@ -23,6 +23,11 @@ const PER_LIVE_ROW: f64 = 12.0;
 /// For a partition that nothing is stored of.
 const ROW_BYTES: f64 = 100.0;
 
+/// Whether reading a table takes less time than finding out if a cube could answer.
+pub fn is_tiny(table: &Relation) -> bool {
+    table.is_ordinary_table() && table.blocks() <= 16
+}
+
 pub struct Estimate {
     pub table: f64,
     pub cube: f64,

@@ -3,11 +3,11 @@
 use pgrx::pg_sys::{self, Oid, ParamListInfo, RTEKind};
 
 use super::cells::Rewriter;
-use super::cost::Estimate;
+use super::cost::{self, Estimate};
 use super::joins::Position;
 use super::query::Query;
 use super::refusal::{Refusal, Routed};
-use super::{FORCED, Mode, mode, wrappers};
+use super::{FORCED, Mode, is_explaining, mode, wrappers};
 use crate::cube::changes::triggers;
 use crate::cube::definition::Definition;
 use crate::cube::scan::{self, Request};
@@ -83,7 +83,10 @@ impl Level<'_> {
             &conditions,
             self.parameters,
         );
-        if mode() != Mode::Require && FORCED.get().is_none() && estimate.table <= estimate.cube {
+        if may_choose()
+            && (estimate.table <= estimate.cube
+                || cost::is_tiny(&Relation::locked(definition.source)))
+        {
             return Err(match estimate.is_mostly_live {
                 true => Refusal::new(
                     "Most of its rows are in segments that are stale, or that its bounds cut.",
@@ -130,12 +133,21 @@ impl Answer {
     }
 }
 
+/// Whether the table may be read where that is cheaper.
+fn may_choose() -> bool {
+    mode() != Mode::Require && FORCED.get().is_none()
+}
+
 fn sources(query: Query, around: &[Query]) -> Vec<Source> {
     let mut found = Vec::new();
     for number in query.tables() {
         let entry = query.entry(number);
         if entry.rtekind == RTEKind::RTE_RELATION {
-            let cubes = triggers::cubes_on(&Relation::open(entry.relid, TableLock::Read));
+            let table = Relation::open(entry.relid, TableLock::Read);
+            let mut cubes = triggers::cubes_on(&table);
+            if !cubes.is_empty() && may_choose() && !is_explaining() && cost::is_tiny(&table) {
+                cubes.clear();
+            }
             found.extend((!cubes.is_empty()).then(|| Source {
                 table: entry.relid,
                 path: vec![number],

@@ -86,15 +86,19 @@ pub fn init() {
 fn mode() -> Mode {
     match USE_CUBES.get() {
         _ if FORCED.get().is_some() => Mode::On,
-        Mode::Off | Mode::False if DECISIONS.with_borrow(Option::is_none) => Mode::Off,
+        Mode::Off | Mode::False if !is_explaining() => Mode::Off,
         Mode::Require => Mode::Require,
         _ => Mode::On,
     }
 }
 
+fn is_explaining() -> bool {
+    DECISIONS.with_borrow(Option::is_some)
+}
+
 /// Reports what became of a level's table. Under `require`, a refusal is an error.
 fn decide(table: Oid, outcome: Result<&dyn Fn() -> String, &Refusal>) {
-    if DECISIONS.with_borrow(Option::is_some) {
+    if is_explaining() {
         let decision =
             outcome.map_or_else(|refusal| refusal.describe(table), |describe| describe());
         DECISIONS.with_borrow_mut(|all| all.as_mut().map(|all| all.push(decision)));

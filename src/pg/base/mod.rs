@@ -5,6 +5,7 @@ pub mod boundary;
 pub mod error;
 pub mod library;
 pub mod memory;
+mod rust_heap;
 pub mod scratch;
 pub mod settings;
 pub mod text;

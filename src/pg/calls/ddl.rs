@@ -54,6 +54,16 @@ pub fn commands() -> Vec<Command> {
     found.into_iter().map(read).collect()
 }
 
+/// The domains that the commands of a `ddl_command_end` event have altered, and those over them.
+pub fn altered_domains() -> Vec<Oid> {
+    let query = "WITH RECURSIVE domains (oid) AS (
+                     SELECT objid FROM pg_event_trigger_ddl_commands()
+                     WHERE command_tag = 'ALTER DOMAIN' AND classid = 'pg_type'::regclass
+                     UNION SELECT pg_type.oid FROM pg_type JOIN domains ON typbasetype = domains.oid)
+                 TABLE domains";
+    sql::select(query).iter().map(|row| row.oid(0)).collect()
+}
+
 /// # Safety
 /// `part` must be as the parser made it.
 unsafe fn step(part: &pg_sys::AlterTableCmd) -> Option<Step> {

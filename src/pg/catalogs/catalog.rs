@@ -24,8 +24,14 @@ pub fn operator_name(operator: Oid) -> String {
     unsafe { pg_sys::get_opname(operator).as_ref().map_or(String::new(), |it| names::read(it)) }
 }
 
+/// The type under any domains.
+pub fn base_type(of: Oid) -> Oid {
+    // SAFETY: the function looks a type up, and raises an error if there is none.
+    unsafe { pg_sys::getBaseType(of) }
+}
+
 pub fn base_type_of(expression: Expr) -> Oid {
-    crate::pg::partitions::base_type(expression.type_oid())
+    base_type(expression.type_oid())
 }
 
 /// True for a type without a collation too.
@@ -42,21 +48,14 @@ fn our_schema() -> Option<Oid> {
 
 /// The one function of this name in the schema `tally`, if that is a superuser's.
 pub fn our_function(name: &str) -> Option<Oid> {
-    let (schema, none) = (our_schema()?, Datum::null());
-    let (cache, name) =
-        (SysCacheIdentifier::PROCNAMEARGSNSP as i32, text::to_server(name).as_ptr());
-    // SAFETY: the list's members are rows of `pg_proc`, which are read before it is released.
-    unsafe {
-        let list = pg_sys::SearchSysCacheList(cache, 1, name.into(), none, none);
-        let members = (*list).members.as_slice((*list).n_members as usize).iter();
-        let mut rows = members.map(|&it| {
-            &*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_proc>(&raw mut (*it).tuple)
-        });
-        let found = rows.find(|row| row.pronamespace == schema).map(|row| (row.oid, row.proowner));
-        pg_sys::ReleaseCatCacheList(list);
-        // Where the extension is not installed, anyone may have made such a schema.
-        found.filter(|&(_, owner)| pg_sys::superuser_arg(owner)).map(|(function, _)| function)
-    }
+    let (schema, name) = (our_schema()?, text::to_server(name).as_ptr());
+    let read = |row: &pg_sys::FormData_pg_proc| (row.oid, row.pronamespace, row.proowner);
+    // SAFETY: the cache is of `pg_proc`, by name first.
+    let all = unsafe { listed(SysCacheIdentifier::PROCNAMEARGSNSP, name.into(), read) };
+    let (function, _, owner) = all.into_iter().find(|it| it.1 == schema)?;
+    // Where the extension is not installed, anyone may have made such a schema.
+    // SAFETY: the function accepts any OID.
+    unsafe { pg_sys::superuser_arg(owner) }.then_some(function)
 }
 
 /// A type in the schema `tally`.
@@ -108,12 +107,38 @@ pub fn function_version(function: Oid) -> Option<RowVersion> {
     cached(SysCacheIdentifier::PROCOID, [function.into(), Datum::null()], version_of)
 }
 
+/// The functions that a function's body calls, if that is parsed SQL and not a string.
+pub fn called_by(function: Oid) -> Vec<Oid> {
+    let (cache, column) = (SysCacheIdentifier::PROCOID, pg_sys::Anum_pg_proc_prosqlbody as i16);
+    // SAFETY: the row is of `pg_proc`, in which this column is NULL or a text that holds a whole tree.
+    let body = |row| unsafe {
+        let mut is_null = false;
+        let stored = pg_sys::SysCacheGetAttr(cache as i32, row, column, &mut is_null);
+        (!is_null).then(|| {
+            Expr::new(pg_sys::stringToNode(pg_sys::text_to_cstring(stored.cast_mut_ptr())))
+        })
+    };
+    cached(cache, [function.into(), Datum::null()], body)
+        .flatten()
+        .map_or(Vec::new(), Expr::functions)
+}
+
+/// The members of an enum in no set order, each with its label. Any other type has none.
+pub fn enum_labels(of: Oid) -> Vec<(u32, String)> {
+    let read = |row: &pg_sys::FormData_pg_enum| {
+        // SAFETY: a name is terminated.
+        (row.oid.to_u32(), unsafe { names::read(row.enumlabel.data.as_ptr()) })
+    };
+    // SAFETY: the cache is of `pg_enum`, by type first.
+    unsafe { listed(SysCacheIdentifier::ENUMTYPOIDNAME, base_type(of).into(), read) }
+}
+
 /// The type of each field of each row type within `of`, which `ALTER TYPE` can change in place.
 pub fn field_types(of: Oid) -> Vec<Oid> {
     if is_built_in(of) {
         return Vec::new();
     }
-    let of = crate::pg::partitions::base_type(of);
+    let of = base_type(of);
     // SAFETY: both look-ups give no OID for any other kind of type.
     let (element, row) = unsafe { (pg_sys::get_element_type(of), pg_sys::get_typ_typrelid(of)) };
     // SAFETY: the row is of `pg_attribute`. A dropped field stays there, without a type.
@@ -143,6 +168,25 @@ fn cached<T>(
         let found = read(row);
         pg_sys::ReleaseSysCache(row);
         Some(found)
+    }
+}
+
+/// # Safety
+/// The cache's rows must be `Fields`, and `key` fit its first column.
+unsafe fn listed<Fields, T>(
+    cache: SysCacheIdentifier::Type,
+    key: Datum,
+    read: impl Fn(&Fields) -> T,
+) -> Vec<T> {
+    // SAFETY: the rows are read before the list is released.
+    unsafe {
+        let list = pg_sys::SearchSysCacheList(cache as i32, 1, key, Datum::null(), Datum::null());
+        let members = (*list).members.as_slice((*list).n_members as usize).iter();
+        let found = members
+            .map(|&it| read(&*pg_sys::heap_tuple_get_struct(&raw mut (*it).tuple)))
+            .collect();
+        pg_sys::ReleaseCatCacheList(list);
+        found
     }
 }
 

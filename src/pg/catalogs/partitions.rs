@@ -176,9 +176,3 @@ pub fn default_of(parent: Oid) -> Option<Oid> {
     // SAFETY: the function accepts any OID.
     Some(unsafe { get_default_partition_oid(parent) }).filter(|&oid| oid != Oid::INVALID)
 }
-
-/// The type under any domains.
-pub fn base_type(of: Oid) -> Oid {
-    // SAFETY: the function looks a type up, and raises an error if there is none.
-    unsafe { pg_sys::getBaseType(of) }
-}

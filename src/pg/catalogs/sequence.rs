@@ -3,9 +3,9 @@
 use pgrx::{IntoDatum, direct_function_call, pg_sys};
 
 use crate::pg::error::SqlState;
-use crate::pg::relation::{Privilege, Relation};
+use crate::pg::relation::{Privilege, Relation, TableLock};
 use crate::pg::spi::{Access, Spi};
-use crate::pg::transaction;
+use crate::pg::{scan, transaction};
 
 /// Whether the sequence has yet to reach `number`. False if the user has no way to tell.
 pub fn is_behind(sequence: &Relation, number: i64) -> bool {
@@ -54,4 +54,14 @@ pub fn draw(sequence: pg_sys::Oid) -> i64 {
     }
     // SAFETY: the function raises an error unless this is a sequence.
     unsafe { nextval_internal(sequence, false) }
+}
+
+/// Whether a sequence is as a bare `CREATE SEQUENCE` leaves it, whatever the user's rights.
+pub fn is_untouched(sequence: pg_sys::Oid) -> bool {
+    let mut is_untouched = false;
+    scan::each_row_after(&Relation::open(sequence, TableLock::Read), Default::default(), |row| {
+        let cell = |index| row.get(index).expect("the column is not null");
+        is_untouched = cell(0).integer() == 1 && !cell(2).boolean();
+    });
+    is_untouched
 }

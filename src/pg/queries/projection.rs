@@ -116,7 +116,7 @@ fn convert(from: &Column, to: &Column) -> *mut Expr {
     // SAFETY: the function only fills in a node.
     let input = unsafe { pg_sys::makeVar(1, number, of.oid, of.modifier, of.collation, 0) }.cast();
     let read_as_literal = || {
-        let base = crate::pg::partitions::base_type(to.of.oid);
+        let base = crate::pg::catalog::base_type(to.of.oid);
         let is_text = of.oid == pg_sys::TEXTOID;
         assign(cast(is_text.then_some(input)?, base, -1, CoercionContext::COERCION_EXPLICIT)?)
     };

@@ -12,7 +12,7 @@ use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::{Relation, TableLock};
 use crate::pg::row::Row;
 use crate::pg::value::Value;
-use crate::pg::{partitions, scan, snapshot, version};
+use crate::pg::{scan, snapshot, version};
 
 server_functions! {
     fn simple_heap_insert(table: pg_sys::Relation, row: pg_sys::HeapTuple);
@@ -114,7 +114,7 @@ fn header(row: Row) -> pg_sys::HeapTupleHeader {
 /// The datum for a column of type `of`, from a value of that type or of a domain over it.
 #[inline]
 fn datum_for(value: Value, of: Oid) -> Datum {
-    assert!(value.type_oid() == of || partitions::base_type(value.type_oid()) == of);
+    assert!(value.type_oid() == of || crate::pg::catalog::base_type(value.type_oid()) == of);
     value.datum(value.type_oid())
 }
 

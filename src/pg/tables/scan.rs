@@ -34,7 +34,9 @@ struct Cursor<'table> {
 
 impl<'table> Cursor<'table> {
     fn new(table: &'table Relation) -> Self {
-        assert!(table.is_ordinary_table());
+        assert!(
+            table.is_ordinary_table() || table.class().relkind as u8 == pg_sys::RELKIND_SEQUENCE
+        );
         // SAFETY: the table is open.
         Self { table, slot: unsafe { pg_sys::table_slot_create(table.as_raw(), null_mut()) } }
     }

@@ -163,8 +163,7 @@ pub struct Time(pg_sys::TimestampTz);
 impl Time {
     /// What the clock says, not when the transaction began.
     pub fn now() -> Self {
-        // SAFETY: the function only reads the clock.
-        Self(unsafe { pg_sys::GetCurrentTimestamp() })
+        Self(crate::pg::calendar::now())
     }
 }
 

@@ -55,6 +55,15 @@ impl Session<'_> {
         None
     }
 
+    /// The kB that its process has to itself, less the catalog cache. PostgreSQL keeps an entry there
+    /// for each table name that a session has ever tried.
+    fn private_memory(&mut self) -> i64 {
+        let sql = r"SELECT substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\s*(\d+)')::bigint
+                           - used_bytes / 1024
+                    FROM pg_backend_memory_contexts WHERE name = 'CacheMemoryContext'";
+        std::iter::repeat_with(|| self.attempt(sql)).flatten().next().unwrap()[0].parse().unwrap()
+    }
+
     fn compare(&mut self, query: &str) -> Option<()> {
         self.attempt("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1; LOCK sales IN SHARE UPDATE EXCLUSIVE MODE")?;
         let found = self.attempt(&format!("SET LOCAL tally.use_cubes = require; {query}"))?;
@@ -64,20 +73,6 @@ impl Session<'_> {
         assert_eq!(found, expected, "{query}");
         self.attempt("COMMIT").map(drop)
     }
-}
-
-/// The memory that each session's process has to itself, in kB.
-fn private_memory(client: &mut Client) -> Vec<u64> {
-    let pids = run(
-        client,
-        "SELECT pid FROM pg_stat_activity WHERE application_name = 'soak' ORDER BY pid",
-    );
-    let of = |pid: &String| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-        line.trim().trim_end_matches(" kB").parse().unwrap()
-    };
-    pids.iter().map(of).collect()
 }
 
 #[test]
@@ -102,13 +97,17 @@ fn nothing_is_wrong_lost_or_left_over() {
     let (source, acknowledged, done) =
         (&source, &Mutex::new([0; KEYS as usize]), &Mutex::new([0u64; 3]));
     let share = move || start.elapsed().div_duration_f64(length);
-    let (mut early, mut late, mut crashes) = (Vec::new(), Vec::new(), 0);
+    let (growth, mut crashes) = (&Mutex::new(Vec::new()), 0);
     std::thread::scope(|scope| {
         for kind in [0, 0, 1, 1, 2, 2] {
             let mut session =
                 Session { database: &database, zone: source.zone, client: None, rng: rng.fork() };
             scope.spawn(move || {
+                let mut early = None;
                 while share() < 1.0 {
+                    if share() > 0.7 {
+                        early.get_or_insert_with(|| session.private_memory());
+                    }
                     let is_done = match kind {
                         0 => {
                             let trim = "DELETE FROM sales WHERE ctid IN (SELECT ctid FROM sales OFFSET 8000 LIMIT 50)";
@@ -131,6 +130,8 @@ fn nothing_is_wrong_lost_or_left_over() {
                     done.lock().unwrap()[kind] += u64::from(is_done);
                     std::thread::sleep(Duration::from_millis(session.rng.u64(..40)));
                 }
+                let grown = session.private_memory() - early.unwrap();
+                growth.lock().unwrap().push(grown);
             });
         }
         let mut client = database.connect();
@@ -144,23 +145,19 @@ fn nothing_is_wrong_lost_or_left_over() {
             } else {
                 run(&mut client, &format!("SELECT pg_cancel_backend({pid})"));
             }
-            *if share() < 0.7 { &mut early } else { &mut late } =
-                if share() > 0.65 { private_memory(&mut client) } else { Vec::new() };
         }
     });
     println!(
-        "{:?} changes, compared queries and upserts; {crashes} crashes; kB {early:?} then {late:?}",
-        done.lock().unwrap()
+        "{:?} changes, compared queries and upserts; {crashes} crashes; sessions grew by {:?} kB",
+        done.lock().unwrap(),
+        growth.lock().unwrap()
     );
     assert_eq!(
         cluster.log().matches("terminated by signal").count(),
         crashes,
         "the server crashed by itself"
     );
-    assert!(
-        early.len() == late.len()
-            && early.iter().zip(&late).all(|(early, late)| *late < early + 8192)
-    );
+    assert!(growth.lock().unwrap().iter().all(|&kilobytes| kilobytes < 4096));
 
     let mut client = connect(&database);
     run(&mut client, &format!("SET TimeZone = '{}'", source.zone));

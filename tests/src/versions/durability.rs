@@ -103,9 +103,39 @@ fn a_table_restored_without_its_history_takes_writes_and_can_start_anew() {
 }
 
 #[test]
+fn data_that_follows_its_schema_brings_the_history() {
+    // A dump has schemas in alphabetical order, so the table comes before or after its history.
+    for schema in ["sales", "warehouse"] {
+        let (source, copy) = (Database::fresh(), Database::empty());
+        for database in [&source, &copy] {
+            database
+                .execute(&format!("ALTER DATABASE {} SET search_path = {schema}", database.name()));
+        }
+        source.execute(&format!("CREATE SCHEMA {schema} AUTHORIZATION pg_database_owner"));
+        let expected = fill(&source);
+        for part in ["--schema-only", "--data-only"] {
+            copy.psql(&run(source.command("pg_dump").arg(part)));
+        }
+        check_and_go_on(&copy, &expected);
+    }
+}
+
+#[test]
+fn the_data_of_a_dump_cannot_enter_another_history() {
+    let (source, copy) = (Database::fresh(), Database::fresh());
+    source.psql(&format!(
+        "{PLAIN}; INSERT INTO t VALUES (1, 1, 1); CALL tally.keep_versions('t'); UPDATE t SET v = 2"
+    ));
+    copy.execute(&format!("{PLAIN}; CALL tally.keep_versions('t')"));
+    let data = run(source.command("pg_dump").args(["--data-only", "--disable-triggers"]));
+    copy.psql(&format!("\\set ON_ERROR_STOP off\n{data}"));
+    assert_eq!(all_versions(&copy), [State::new(), State::from([(1, (1, 2))])]);
+}
+
+#[test]
 fn a_history_that_is_restored_in_part_refuses_writes() {
     for damage in
-        ["DELETE FROM tally.version_stores", "ALTER SEQUENCE tally_history.batches_1 RESTART"]
+        ["DELETE FROM tally.version_stores", "ALTER SEQUENCE tally_history.batches_1 RESTART 2"]
     {
         let database = Database::fresh();
         fill(&database);

@@ -303,13 +303,22 @@ pub fn owner_of(relation: Oid) -> Option<Oid> {
     class_of(relation).map(|class| class.relowner)
 }
 
-/// The topmost table that `table` is a partition of, or else itself. This takes no lock.
-pub fn root_of(mut table: Oid) -> Oid {
-    while class_of(table).is_some_and(|class| class.relispartition) {
+/// A table, and then each that it is a partition of. This takes no lock.
+fn lineage(table: Oid) -> impl Iterator<Item = Oid> {
+    std::iter::successors(Some(table), |&table| {
         // SAFETY: a partition has a parent.
-        table = unsafe { get_partition_parent(table, true) };
-    }
-    table
+        class_of(table)?.relispartition.then(|| unsafe { get_partition_parent(table, true) })
+    })
+}
+
+/// The topmost table that `table` is a partition of, or else itself. This takes no lock.
+pub fn root_of(table: Oid) -> Oid {
+    lineage(table).last().expect("it starts with the table")
+}
+
+/// Whether a table, or one that it is a partition of, has row security on. This takes no lock.
+pub fn is_under_row_security(table: Oid) -> bool {
+    lineage(table).filter_map(class_of).any(|class| class.relrowsecurity)
 }
 
 /// The relation whose rows are of this type.

@@ -1,14 +1,18 @@
 //! Chooses a cube's cuboids and estimates their sizes, from the spooled rows of its source.
 
+mod sampling;
+
+pub use sampling::Census;
+
 use pgrx::pg_sys::Oid;
 use tally_core::cube::choice::{self, Model};
 use tally_core::cube::packed::width_of;
 use tally_core::cube::rules::base_cuboid;
 use tally_core::cube::sample::{self, Sample};
-use tally_core::sketch::{Precision, Sketch, hash_bytes, hash_word};
-use tally_core::tagging::{Interner, Key, Mask};
+use tally_core::sketch::{Precision, Sketch};
+use tally_core::tagging::Mask;
 
-use super::build::{Form, Recipe, Spool, Spooled};
+use super::build::{Form, Recipe, SegmentSpool, Spooled};
 use super::definition::{Definition, Fold, TimeType};
 use super::storage::Cuboid;
 use crate::key::Kind;
@@ -21,31 +25,6 @@ use crate::pg::relation::Relation;
 const MIN_SOURCE_BYTES: f64 = (1 << 20) as f64;
 /// The rows that are sampled, times the cuboids that are tried on them.
 const SAMPLING_WORK: usize = 600_000_000;
-
-/// Estimates, as the rows go by, how many different values each input has and how long they are.
-pub struct Census(Vec<(Option<Sketch<Context>>, u64, u64)>);
-
-impl Census {
-    pub fn new(recipe: &Recipe) -> Self {
-        let precision = Precision::new(12).expect("it is in range");
-        let sketch =
-            |form| matches!(form, Form::Key(_)).then(|| Sketch::new(precision, Context::current()));
-        Self(recipe.inputs.iter().map(|input| (sketch(input.form), 0, 0)).collect())
-    }
-
-    #[inline(always)]
-    pub fn note(&mut self, input: usize, key: Key) {
-        let (sketch, values, bytes) = &mut self.0[input];
-        if !key.is_null() {
-            key.with_bytes(|key| {
-                (*values, *bytes) = (*values + 1, *bytes + key.len() as u64);
-                if let Some(sketch) = sketch {
-                    sketch.insert(hash_bytes(key));
-                }
-            });
-        }
-    }
-}
 
 /// What is known of one input.
 struct Input {
@@ -70,14 +49,15 @@ impl<'cube> Planner<'cube> {
     /// The recipe must be of the whole cube, with the dimensions in their own order.
     pub fn new(
         (definition, recipe, precision): (&'cube Definition, &'cube Recipe, Precision),
-        (spool, segments): (&mut Spool, &[Spooled]),
+        (spool, segments): (&mut SegmentSpool, &[Spooled]),
         (census, leaves): (Census, &[Oid]),
         memory: usize,
     ) -> Self {
         let candidates = 1 << definition.declared.min(12);
-        let sampled_rows =
-            (memory / (8 * recipe.inputs.len() + 24)).min(SAMPLING_WORK / candidates).max(10_000);
-        let samples = draw(spool, segments, recipe.inputs.len(), sampled_rows);
+        let sampled_rows = (memory / 4 * 3 / (8 * recipe.inputs.len() + 24))
+            .min(SAMPLING_WORK / candidates)
+            .max(10_000);
+        let samples = sampling::draw(spool, segments, recipe.inputs.len(), sampled_rows);
         let count = segments.len().max(1) as f64;
         let input =
             |(index, (sketch, values, bytes)): (usize, (Option<Sketch<Context>>, u64, u64))| {
@@ -282,58 +262,4 @@ impl Model for Planner<'_> {
 
 fn total_bytes(cuboids: &[Cuboid]) -> f64 {
     cuboids.iter().map(|cuboid| cuboid.bytes as f64).sum()
-}
-
-/// Samples of about `limit` rows in all. A segment is as likely to be drawn as it is large.
-fn draw(
-    spool: &mut Spool,
-    segments: &[Spooled],
-    inputs: usize,
-    limit: usize,
-) -> Vec<Sample<Context>> {
-    let rows: u64 = segments.iter().map(|segment| segment.rows).sum();
-    let draws = (limit as u64 * segments.len() as u64 / rows.max(1)).clamp(2, 32);
-    let mut samples = Vec::new();
-    let mut before = 0;
-    for segment in segments {
-        // How many of the evenly spaced points fall on its rows.
-        let points_below = |row: u64| (2 * row * draws + rows) / (2 * rows);
-        let points = points_below(before + segment.rows) - points_below(before);
-        before += segment.rows;
-        let (weight, share) = match segments.len() as u64 <= draws {
-            true => (1.0, (limit as u64 * segment.rows / rows).max(1000)),
-            false => (
-                (points * rows) as f64 / (draws * segment.rows) as f64,
-                limit as u64 * points / draws,
-            ),
-        };
-        if weight > 0.0 {
-            samples.push(sample_of(spool, segment, inputs, share, weight));
-        }
-    }
-    samples
-}
-
-fn sample_of(
-    spool: &mut Spool,
-    segment: &Spooled,
-    inputs: usize,
-    limit: u64,
-    weight: f64,
-) -> Sample<Context> {
-    let host = Context::current();
-    let mut columns: Vec<_> =
-        (0..inputs).map(|_| (Interner::new(host), tally_core::Vec::new_in(host))).collect();
-    let (mut rows, mut taken) = (spool.rows_of(segment), 0);
-    for row in 0..segment.rows {
-        let is_taken = hash_word(row) % segment.rows < limit;
-        taken += usize::from(is_taken);
-        rows.next(|input, key| {
-            if let (true, (values, codes)) = (is_taken, &mut columns[input]) {
-                codes.push(values.intern(key));
-            }
-        });
-    }
-    let columns = columns.into_iter().map(|(values, codes)| (codes, values.len())).collect();
-    Sample { columns, rows: taken, segment_rows: segment.rows, weight, host }
 }

@@ -30,7 +30,7 @@ pub use host::{Box, Host, Limit, Standalone, Vec};
 
 /// Starts bringing `value` into the cache.
 #[inline(always)]
-fn prefetch<T>(value: *const T) {
+pub fn prefetch<T>(value: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has the instruction, which cannot fault.
     unsafe {

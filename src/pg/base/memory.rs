@@ -99,6 +99,7 @@ impl Context {
     }
 
     /// Runs `work` with this as the current context.
+    #[inline(always)]
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         // SAFETY: both contexts are live. After an error the server picks its own context.
         unsafe {

@@ -33,6 +33,21 @@ unsafe fn attributes(columns: pg_sys::TupleDesc) -> *mut [pg_sys::FormData_pg_at
     }
 }
 
+/// Adds to `seq_tup_read`.
+///
+/// # Safety
+/// `table` must be open, and a scan of it must have given a row.
+#[inline]
+pub unsafe fn count_scanned_rows(table: pg_sys::Relation, rows: i64) {
+    // SAFETY: that row has made the table's entry, if statistics are on.
+    if let Some(entry) = unsafe { (*table).pgstat_info.as_mut() } {
+        cfg_select! {
+            feature = "pg15" => { entry.t_counts.t_tuples_returned += rows }
+            _ => { entry.counts.tuples_returned += rows }
+        }
+    }
+}
+
 /// The number of the running transaction within this process.
 #[inline(always)]
 pub fn local_transaction_id() -> pg_sys::LocalTransactionId {

@@ -103,6 +103,23 @@ pub unsafe fn clear(slot: *mut TupleTableSlot) {
     unsafe { (*(*slot).tts_ops).clear.unwrap_unchecked()(slot) }
 }
 
+/// Runs an expression in its context's memory for one row.
+///
+/// # Safety
+/// Both must be live, and the context have the rows that the expression reads. This raises errors with
+/// `longjmp`, so it must be called under [`protect`].
+#[inline(always)]
+pub unsafe fn evaluate_unprotected(
+    expression: *mut pg_sys::ExprState,
+    context: *mut pg_sys::ExprContext,
+) -> Datum {
+    // SAFETY: this is ExecEvalExprSwitchContext.
+    unsafe {
+        let memory = crate::pg::memory::Context::from_raw((*context).ecxt_per_tuple_memory);
+        memory.run(|| (*expression).evalfunc.unwrap_unchecked()(expression, context, &mut false))
+    }
+}
+
 /// Applies a scan's filter and projection to the row in its scan slot.
 ///
 /// # Safety
@@ -113,11 +130,7 @@ pub unsafe fn filter_and_project(scan: &mut pg_sys::ScanState) -> Option<*mut Tu
     // SAFETY: these are ExecQual and ExecProject. The closure owns nothing.
     unsafe {
         (*context).ecxt_scantuple = scan.ss_ScanTupleSlot;
-        let evaluate = |expression: *mut pg_sys::ExprState| {
-            let memory = crate::pg::memory::Context::from_raw((*context).ecxt_per_tuple_memory);
-            let function = (*expression).evalfunc.unwrap_unchecked();
-            memory.run(|| protect(|| function(expression, context, &mut false)))
-        };
+        let evaluate = |expression| protect(|| evaluate_unprotected(expression, context));
         if !scan.ps.qual.is_null() && evaluate(scan.ps.qual).value() == 0 {
             if let Some(instrument) = scan.ps.instrument.as_mut() {
                 instrument.nfiltered1 += 1.0;

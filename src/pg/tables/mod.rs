@@ -2,6 +2,7 @@
 
 pub mod heap;
 pub mod loader;
+pub mod page;
 pub mod scan;
 pub mod storage;
 pub mod twin;

@@ -14,13 +14,30 @@ use crate::pg::memory::{Context, MAX_VALUE_BYTES};
 #[inline(always)]
 pub unsafe fn bytes<'value>(datum: Datum) -> &'value [u8] {
     let start = datum.cast_mut_ptr::<u8>();
-    // SAFETY: an odd first byte other than 1 is a whole header, with the size in its other bits.
+    // SAFETY: the caller vouches for the value, whose size includes its header.
     unsafe {
-        if cfg!(target_endian = "little") && *start & 1 == 1 && *start != 1 {
-            return std::slice::from_raw_parts(start.add(1), usize::from(*start >> 1) - 1);
+        match short_size(*start) {
+            Some(size) => std::slice::from_raw_parts(start.add(1), size - 1),
+            None => bytes_behind_long_header(datum),
         }
-        bytes_behind_long_header(datum)
     }
+}
+
+/// The bytes that a variable-length value takes in its row.
+///
+/// # Safety
+/// Such a value must start there.
+#[inline(always)]
+pub unsafe fn stored_size(start: *const u8) -> usize {
+    // SAFETY: the caller vouches for the header.
+    unsafe { short_size(*start).unwrap_or_else(|| pgrx::varsize_any(start.cast())) }
+}
+
+/// An odd first byte other than 1 is a whole header, with the size in its other bits.
+#[inline(always)]
+fn short_size(first: u8) -> Option<usize> {
+    (cfg!(target_endian = "little") && first & 1 == 1 && first != 1)
+        .then_some(usize::from(first >> 1))
 }
 
 unsafe fn bytes_behind_long_header<'value>(datum: Datum) -> &'value [u8] {

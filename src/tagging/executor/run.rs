@@ -17,6 +17,7 @@ use crate::pg::boundary::{check_cancel, enter, protect};
 use crate::pg::executor;
 use crate::pg::memory::Context;
 use crate::pg::nodes::{downcast, items};
+use crate::pg::plan_reader::PlanReader;
 use crate::tagging::budget;
 use crate::tagging::definition::require_execute;
 use crate::tagging::description::{self, Description};
@@ -57,9 +58,7 @@ impl Kit {
 pub struct Tally {
     pub team: Option<Team>,
     kit: Kit,
-    child: *mut pg_sys::PlanState,
-    /// How many of the child's columns reach up to the last one that is used.
-    child_columns: i32,
+    child: PlanReader,
     /// Emptied after each group of rows from the child, and by whoever else uses it.
     scratch: Context,
     sets: Vec<Mask, Context>,
@@ -144,8 +143,7 @@ impl Tally {
                     columns: keys,
                     aggregates,
                 },
-                child,
-                child_columns: columns.iter().max().map_or(0, |last| *last as i32 + 1),
+                child: PlanReader::new(child, columns),
                 scratch,
                 sets: in_context(description.sets.iter().copied()),
                 outputs,
@@ -269,7 +267,7 @@ impl Tally {
         let Kit { columns, aggregates, .. } = &mut self.kit;
         // SAFETY: each row is copied from before the next is asked for.
         unsafe {
-            while let Some(row) = executor::next_row_unprotected(self.child, self.child_columns) {
+            while let Some(row) = self.child.next() {
                 let has_room = self.scratch.run(|| {
                     columns.copy_keys(row, rows);
                     rows.end_row() & aggregates.copy_arguments(row)

@@ -1,5 +1,6 @@
 """The command line: picks cases, runs them and prints the report as Markdown.
 
+A whole suite at one of the page's sizes also rewrites its figures in docs/benchmarks.md.
 The libpq variables (PGHOST, PGPORT, PGUSER) must name a throwaway server and its superuser.
 Progress goes to standard error. Answers that differ end the run; a missed target does not.
 """
@@ -8,7 +9,7 @@ import argparse
 import re
 import sys
 
-from bench import report
+from bench import page, report
 from bench.engines import Lab, progress
 from bench.measure import DisagreementError, measure
 from bench.model import Case, Query, Result
@@ -49,9 +50,10 @@ def wanted(case: Case, arguments: argparse.Namespace) -> list[Query]:
 def main() -> None:
     arguments = parse_arguments()
     lab = Lab(arguments.rows, arguments.seed, arguments.workers)
+    suites = list(all_suites(lab))
     chosen = [
         (suite, cases)
-        for suite in all_suites(lab)
+        for suite in suites
         if arguments.suite.search(suite.name)
         and (cases := [case for case in suite.cases if arguments.case.search(case.name)])
     ]
@@ -85,6 +87,8 @@ def main() -> None:
             except DisagreementError as error:
                 sys.exit(f"{suite.name}: {case.name}: {error}")
         print(report.section(suite, results, full=arguments.full), flush=True)
+        if len(cases) == len(suite.cases) and lab.rows in page.SIZES and not arguments.workers:
+            page.record(lab, suites, suite, results)
 
 
 main()

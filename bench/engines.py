@@ -67,10 +67,12 @@ class Lab:
     def server(self) -> psycopg.Connection[TupleRow]:
         return connect("postgres")
 
+    def name_for(self, extension: str) -> str:
+        return f"bench_{self.rows}_{self.seed}_{extension}"
+
     def database_for(self, extension: str) -> str:
         """The name of the extension's copy of the events, which is made on first use."""
-        events = f"bench_{self.rows}_{self.seed}"
-        copy = f"{events}_{extension}"
+        events, copy = f"bench_{self.rows}_{self.seed}", self.name_for(extension)
         if not self._exists(events):
             self._generate_events(events)
         if not self._exists(copy):
@@ -109,13 +111,17 @@ class Extension:
         return self._lab.server.execute(IS_AVAILABLE, [self._extension]).rowcount > 0
 
     @cached_property
+    def database(self) -> str:
+        return self._lab.database_for(self._copy)
+
+    @cached_property
     def _script_digest(self) -> str:
         return digest(str(self._lab.server.execute(INSTALL_SCRIPT, [self._extension]).fetchone()))
 
     @cached_property
     def _connection(self) -> psycopg.Connection[TupleRow]:
         """Connects, and creates the extension afresh if a rebuild has changed its SQL."""
-        connection = connect(self._lab.database_for(self._copy))
+        connection = connect(self.database)
         with connection.transaction():
             connection.execute("CREATE TABLE IF NOT EXISTS built (name text PRIMARY KEY, how text)")
             if record_change(connection, self._extension, self._script_digest):

@@ -1,6 +1,8 @@
 """Runs one case: sizes it, takes turns between its queries and checks that they agree."""
 
+import time
 from dataclasses import replace
+from itertools import count
 
 from bench.model import Case, Query, Result, Rows, Sizing
 
@@ -8,6 +10,8 @@ from bench.model import Case, Query, Result, Rows, Sizing
 SLOW_QUERY_BUDGET_MS = 3000
 # A peer that takes this long runs once: a second run would change little.
 SLOW_PEER_MS = 1500
+# A quick case goes on for this long, since one short run is mostly noise.
+LEAST_SECONDS = 0.1
 
 
 class DisagreementError(Exception):
@@ -22,7 +26,10 @@ def measure(case: Case, queries: list[Query], repeats: int) -> list[Result]:
     for query in queries:
         if query.warm_up:
             replace(query, sql=query.warm_up).run(rows)
-    for turn in range(max(repeats, case.least_repeats)):
+    deadline = time.monotonic() + LEAST_SECONDS
+    for turn in count():
+        if turn >= max(repeats, case.least_repeats) and time.monotonic() > deadline:
+            break
         # Alternate the order, so that neither side always runs in the other's wake.
         for query in reversed(queries) if turn % 2 else queries:
             if query in case.peers and min(costs[query], default=0) > SLOW_PEER_MS:

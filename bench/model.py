@@ -3,6 +3,8 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from typing import Any, Protocol
 
 Rows = list[tuple[Any, ...]]
@@ -55,13 +57,46 @@ class Query:
     takes_minutes: bool = False
     """Such a peer runs only when asked for."""
 
+    before: tuple[str, ...] = ()
+    """Untimed statements that set the stage for each run."""
+    result: str | None = None
+    """Untimed SQL that adds to the answer of each run."""
+    after: tuple[str, ...] = ()
+
     def run(self, rows: int) -> tuple[float, Rows]:
-        """Returns the cost, in milliseconds unless a subclass says otherwise, and the answer."""
-        sql = self.sql.replace(ROW_LIMIT, str(rows))
+        """Returns the cost and the answer."""
         self.engine.configure(self.settings)
+        for statement in self.before:
+            self.engine.fetch(statement)
+        cost, answer = self.cost(self.sql.replace(ROW_LIMIT, str(rows)))
+        if self.result:
+            answer += self.engine.fetch(self.result)
+        for statement in self.after:
+            self.engine.fetch(statement)
+        return cost, answer
+
+    def cost(self, sql: str) -> tuple[float, Rows]:
+        """In milliseconds, unless a subclass says otherwise."""
         start = time.perf_counter()
         answer = self.engine.fetch(sql)
         return (time.perf_counter() - start) * 1000, answer
+
+
+@dataclass(frozen=True)
+class Portable(Query):
+    """Engines differ in the types of their results, and in how they round a quotient."""
+
+    def cost(self, sql: str) -> tuple[float, Rows]:
+        cost, answer = super().cost(sql)
+        return cost, [tuple(map(comparable, row)) for row in answer]
+
+
+def comparable(value: Any) -> Any:  # noqa: ANN401
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
+    if isinstance(value, date):
+        return comparable(datetime(value.year, value.month, value.day, tzinfo=UTC))
+    return round(float(value), 4) if isinstance(value, Decimal | float) else value
 
 
 @dataclass(frozen=True)

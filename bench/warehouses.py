@@ -38,7 +38,7 @@ COLUMNS = {
 
 
 class Warehouse(ABC):
-    """An engine that has the table `events` and no other."""
+    """An engine that has a copy of the table `events`."""
 
     name: str
     package: str
@@ -58,7 +58,7 @@ class Warehouse(ABC):
 
     def load(self, tables: Sequence[Table]) -> None:
         assert not tables
-        if self._has_events():
+        if self._has("events"):
             return
         database = self._lab.database_for("pg_tally")
         progress(f"copying the events for {self.name}")
@@ -71,7 +71,7 @@ class Warehouse(ABC):
         assert not settings
 
     @abstractmethod
-    def _has_events(self) -> bool: ...
+    def _has(self, table: str) -> bool: ...
 
     @abstractmethod
     def _import(self, file: str) -> None:
@@ -90,8 +90,8 @@ class DuckDB(Warehouse):
         connection = importlib.import_module(self.package).connect(self._path)
         return connection.execute(f"SET threads = {THREADS}; SET enable_progress_bar = false")
 
-    def _has_events(self) -> bool:
-        return bool(self.fetch("SELECT 1 FROM duckdb_tables() WHERE table_name = 'events'"))
+    def _has(self, table: str) -> bool:
+        return bool(self.fetch(f"SELECT 1 FROM duckdb_tables() WHERE table_name = '{table}'"))
 
     def _import(self, file: str) -> None:
         columns = {name: types[0] for name, types in COLUMNS.items()}
@@ -122,8 +122,8 @@ class ClickHouse(Warehouse):
             session.query(sql)
         return session
 
-    def _has_events(self) -> bool:
-        return self.fetch("EXISTS TABLE events") == [(1,)]
+    def _has(self, table: str) -> bool:
+        return self.fetch(f"EXISTS TABLE {table}") == [(1,)]
 
     def _import(self, file: str) -> None:
         columns = ", ".join(f"{name} {types[1]}" for name, types in COLUMNS.items())

@@ -26,12 +26,12 @@ def suites(lab: Lab) -> Iterator[Suite]:
     peer = lab.roaring.name
     yield Suite(
         "build",
-        "Building with rb_build_agg",
+        "`rb_build_agg`",
         on_events + on_shapes,
         [Target(peer, each=2)],
         above_floor=True,
     )
-    yield Suite("build-hashed", "Building from hashed ids", hashed, [Target(peer, each=4)])
+    yield Suite("build-hashed", "`rb_build_agg` of hashed ids", hashed, [Target(peer, each=4)])
 
 
 def case(lab: Lab, width: Width, data: str, ids: Table | None, columns: str) -> Case:

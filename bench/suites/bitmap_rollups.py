@@ -16,7 +16,7 @@ def suites(lab: Lab) -> Iterator[Suite]:
     on_events = [
         case for width in WIDTHS for case in cases(lab, width, "events", event_cells(width))
     ]
-    yield Suite("rollup", "Roll-ups with rb_or_agg", on_events, targets)
+    yield Suite("rollup", "Roll-ups with `rb_or_agg`", on_events, targets)
     # pg_roaringbitmap's time grows with the square of the input on some shapes: cap it.
     capped = Sizing(200, CELLS_IN_TWO_DAYS, enough_ms=50, cap_ms=500, exponent=2)
     on_shapes = [
@@ -25,7 +25,7 @@ def suites(lab: Lab) -> Iterator[Suite]:
         for shape in SHAPES
         for case in cases(lab, width, shape, shaped_cells(width, shape), capped)
     ]
-    yield Suite("rollup-shapes", "Roll-ups of two days, by shape of id", on_shapes, targets)
+    yield Suite("rollup-shapes", "The same over two days, in each shape of id", on_shapes, targets)
 
 
 def event_cells(width: Width) -> Table:

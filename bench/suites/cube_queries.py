@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
-from decimal import Decimal
-from typing import Any
 
-from bench.cubes import CHANGE_LAST_DAY, CUBE, LAST_DAY, Prepared, Renamed, unless_exists
+from bench.cubes import CHANGE_LAST_DAY, CUBE, LAST_DAY
 from bench.engines import WORKLOAD, Lab
-from bench.model import Case, Query, Rows, Suite, Table, Target
+from bench.model import Case, Portable, Query, Rows, Suite, Table, Target
+from bench.sessions import PLAIN, WITHOUT_CUBES, Loaded, Variant, unless_exists
 from bench.warehouses import DuckDB
 
 STATEMENTS = dict(
@@ -23,9 +21,6 @@ STATEMENTS = dict(
 # three decimals, which gives another answer.
 NOT_IN_DUCKDB = re.compile(r"TO_(CHAR|DATE|TIMESTAMP)\(|MAKE_INTERVAL|AS NUMERIC\)")
 
-WITHOUT_CUBES = (("tally.use_cubes", "off"),)
-PLAIN = (*WITHOUT_CUBES, ("tally.accelerate", "off"))
-
 BITS = [f"d{n}" for n in range(10)]
 WIDE_CUBE = unless_exists(
     "wide_cube",
@@ -38,30 +33,8 @@ WIDE_CUBE = unless_exists(
 )
 
 
-def comparable(value: Any) -> Any:  # noqa: ANN401
-    """Engines differ in the types of their results, and in how they round a quotient."""
-    if isinstance(value, datetime):
-        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
-    if isinstance(value, date):
-        return comparable(datetime(value.year, value.month, value.day, tzinfo=UTC))
-    return round(float(value), 4) if isinstance(value, Decimal | float) else value
-
-
 @dataclass(frozen=True)
-class Statement(Query):
-    """Runs after `before`, which is not timed."""
-
-    before: str | None = None
-
-    def run(self, rows: int) -> tuple[float, Rows]:
-        if self.before:
-            self.engine.fetch(self.before)
-        cost, answer = super().run(rows)
-        return cost, [tuple(map(comparable, row)) for row in answer]
-
-
-@dataclass(frozen=True)
-class Allowance(Statement):
+class Allowance(Portable):
     """Costs the statement on the fresh cube, and one and a half times `day_alone`."""
 
     day_alone: Query | None = None
@@ -77,9 +50,8 @@ class Allowance(Statement):
 class Planning(Query):
     """Costs the time that the server reports for planning."""
 
-    def run(self, rows: int) -> tuple[float, Rows]:
-        self.engine.configure(self.settings)
-        explained = self.engine.fetch(f"EXPLAIN (SUMMARY, FORMAT JSON) {self.sql}")
+    def cost(self, sql: str) -> tuple[float, Rows]:
+        explained = self.engine.fetch(f"EXPLAIN (SUMMARY, FORMAT JSON) {sql}")
         return float(explained[0][0][0]["Planning Time"]), []
 
 
@@ -99,17 +71,17 @@ class DuckDBInUTC(DuckDB):
 
 
 def suites(lab: Lab) -> Iterator[Suite]:
-    cubed, duckdb = Prepared(lab, "cube", (*CUBE, WIDE_CUBE)), DuckDBInUTC(lab)
-    plain, without = Renamed(cubed, "PostgreSQL"), Renamed(cubed, "cubes off")
+    cubed, duckdb = Loaded(lab, "cube", (*CUBE, WIDE_CUBE)), DuckDBInUTC(lab)
+    plain, without = Variant(cubed, "PostgreSQL"), Variant(cubed, "cubes off")
 
     def dashboard(name: str, sql: str) -> Case:
-        peers = [Statement(plain, sql, settings=PLAIN), Statement(without, sql, (), WITHOUT_CUBES)]
-        peers += [] if NOT_IN_DUCKDB.search(sql) else [Statement(duckdb, sql)]
-        return Case(name, Statement(cubed, sql), tuple(peers))
+        peers = [Portable(plain, sql, settings=PLAIN), Portable(without, sql, (), WITHOUT_CUBES)]
+        peers += [] if NOT_IN_DUCKDB.search(sql) else [Portable(duckdb, sql)]
+        return Case(name, Portable(cubed, sql), tuple(peers))
 
     cases = [dashboard(name, sql) for name, sql in STATEMENTS.items()]
     targets = [Target(plain.name, 100), Target(duckdb.name, 10), Target(without.name, each=1)]
-    yield Suite("cube-dashboards", "Dashboards from a cube", cases, targets)
+    yield Suite("cube-dashboards", "30 statements of BI tools, from a cube", cases, targets)
 
     only_last_day = unless_exists(
         "events_ts",
@@ -118,16 +90,18 @@ def suites(lab: Lab) -> Iterator[Suite]:
             ALTER TABLE last_day RENAME TO events;
             CREATE INDEX events_ts ON events (ts)""",
     )
-    last_day = Prepared(lab, "last_day", (only_last_day, "VACUUM ANALYZE events"))
-    allowed = Renamed(cubed, "fresh + 1.5 x that day")
+    last_day = Loaded(lab, "last_day", (only_last_day, "VACUUM ANALYZE events"))
+    allowed = Variant(cubed, "fresh + 1.5 x that day")
 
     def stale(name: str, sql: str) -> Case:
         day_alone = Query(last_day, sql, settings=PLAIN)
-        peer = Allowance(allowed, sql, before=CUBE[-1], day_alone=day_alone)
-        return Case(name, Statement(cubed, sql, before=CHANGE_LAST_DAY), (peer,))
+        peer = Allowance(allowed, sql, before=CUBE[-1:], day_alone=day_alone)
+        return Case(name, Portable(cubed, sql, before=(CHANGE_LAST_DAY,)), (peer,))
 
     cases = [stale(name, sql) for name, sql in STATEMENTS.items()]
-    yield Suite("cube-stale", "With the newest day stale", cases, [Target(allowed.name, each=1)])
+    yield Suite(
+        "cube-stale", "The same with the newest day stale", cases, [Target(allowed.name, each=1)]
+    )
 
     def planning(name: str, sql: str) -> Case:
         peer = Planning(without, sql, settings=WITHOUT_CUBES)
@@ -138,4 +112,9 @@ def suites(lab: Lab) -> Iterator[Suite]:
         planning("no cube", "SELECT industry, count(*) FROM categories GROUP BY 1"),
         planning("1,023 cuboids", "SELECT d7, count(DISTINCT user_id) FROM wide GROUP BY 1"),
     ]
-    yield Suite("cube-planning", "Planning", cases, [Target(without.name, cost_under=1)])
+    yield Suite(
+        "cube-planning",
+        "Planning them, and with no cube or 1,023 cuboids",
+        cases,
+        [Target(without.name, cost_under=1)],
+    )

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from tempfile import NamedTemporaryFile
 
-from bench.cubes import CHANGE_LAST_DAY, CUBE, Prepared, Renamed, create_cube, unless_exists
+from bench.cubes import CHANGE_LAST_DAY, CUBE, create_cube
 from bench.engines import Extension, Lab
 from bench.model import Case, Engine, Query, Rows, Suite, Target
+from bench.sessions import BOTH_CORES, Loaded, Variant, unless_exists
 
 COPIED_ROWS = 500_000
 INSERTS = 2000
@@ -20,18 +21,6 @@ FROM_ROWS = """rb_build_agg(user_id::integer) AS users, rb_build_agg(devices.id)
     FROM events JOIN by_hand.devices USING (device_id)"""
 FROM_CELLS = """rb_or_agg(users) AS users, rb_or_agg(devices) AS devices, sum(events) AS events,
     sum(sales) AS sales, min(least) AS least, max(most) AS most FROM by_hand.cuboid_{}"""
-
-
-@dataclass(frozen=True)
-class After(Query):
-    """Runs after some statements, which are not timed."""
-
-    before: tuple[str, ...] = ()
-
-    def run(self, rows: int) -> tuple[float, Rows]:
-        for statement in (*self.before, "CHECKPOINT"):
-            self.engine.fetch(statement)
-        return super().run(rows)
 
 
 @dataclass(frozen=True)
@@ -100,22 +89,35 @@ class SingleRows(Query):
 
 
 def suites(lab: Lab) -> Iterator[Suite]:
-    cubed = Prepared(lab, "cube", CUBE)
+    cubed = Loaded(lab, "cube", CUBE)
     create = create_cube("events_cube", "events")
-    drop = ("CALL tally.drop_cube('events_cube')", "VACUUM tally.cube_pages")
+    drop = ("CALL tally.drop_cube('events_cube')", "VACUUM tally.cube_pages", "CHECKPOINT")
 
     roaring = Extension(lab, lab.roaring.name, "roaringbitmap")
-    both_cores = (("max_parallel_workers_per_gather", "1"),)
-    by_hand = ByHand(roaring, "-- by hand", settings=both_cores, takes_minutes=True, planner=cubed)
-    cases = [Case("all cuboids", After(cubed, create, check=TOTALS, before=drop), (by_hand,))]
-    yield Suite("cube-build", "Building a cube", cases, [Target(roaring.name, each=4)])
+    by_hand = ByHand(roaring, "-- by hand", settings=BOTH_CORES, takes_minutes=True, planner=cubed)
+    cases = [Case("all cuboids", Query(cubed, create, check=TOTALS, before=drop), (by_hand,))]
+    yield Suite(
+        "cube-build",
+        "`create_cube`, beside the same cuboids by hand",
+        cases,
+        [Target(roaring.name, each=4)],
+    )
 
-    full = After(Renamed(cubed, "the full build"), create, before=drop)
-    cases = [Case("one day of 30", After(cubed, CUBE[-1], before=(CHANGE_LAST_DAY,)), (full,))]
-    yield Suite("cube-refresh", "Refreshing a cube", cases, [Target(full.engine.name, each=10)])
+    full = Query(Variant(cubed, "the full build"), create, before=drop)
+    cases = [
+        Case(
+            "one day of 30", Query(cubed, CUBE[-1], before=(CHANGE_LAST_DAY, "CHECKPOINT")), (full,)
+        )
+    ]
+    yield Suite(
+        "cube-refresh",
+        "`refresh_cube` of one day in 30",
+        cases,
+        [Target(full.engine.name, each=10)],
+    )
 
     size = "SELECT {} FROM tally.cubes WHERE cube = 'events_cube'::regclass"
-    source = Megabytes(Renamed(cubed, "the source"), size.format("source_bytes"))
+    source = Megabytes(Variant(cubed, "the source"), size.format("source_bytes"))
     cases = [Case("default budget", Megabytes(cubed, size.format("bytes")), (source,))]
     targets = [Target(source.engine.name, within=2)]
     yield Suite("cube-size", "A cube's storage", cases, targets, unit="MB")
@@ -129,13 +131,15 @@ def suites(lab: Lab) -> Iterator[Suite]:
         EXECUTE format('COPY (TABLE events LIMIT {COPIED_ROWS}) TO %L',
                        current_setting('data_directory') || '/{file}');
     END $$"""
-    writer = Prepared(lab, "cube", (unless_exists("watched_cube", tables), export))
-    no_cube = Renamed(writer, "no cube")
+    writer = Loaded(lab, "cube", (unless_exists("watched_cube", tables), export))
+    no_cube = Variant(writer, "no cube")
     insert = """INSERT INTO {} VALUES ('2026-03-30', '2026-03-30 12:00Z', 7, 'device', 'province 1',
                                        'city 1', 'app', 'ios', 3, true, 9.99)"""
 
     def copy(engine: Engine, table: str) -> Query:
-        return After(engine, f"COPY {table} FROM '{file}'", before=(f"TRUNCATE {table}",))
+        return Query(
+            engine, f"COPY {table} FROM '{file}'", before=(f"TRUNCATE {table}", "CHECKPOINT")
+        )
 
     def inserts(protocol: str) -> Case:
         ours = SingleRows(writer, insert.format("watched"), protocol=protocol)
@@ -145,4 +149,9 @@ def suites(lab: Lab) -> Iterator[Suite]:
     name = f"COPY of {COPIED_ROWS:,} rows"
     cases = [Case(name, copy(writer, "watched"), (copy(no_cube, "unwatched"),), least_repeats=5)]
     cases += [inserts("simple"), inserts("prepared")]
-    yield Suite("cube-writes", "Writing to a source", cases, [Target(no_cube.name, within=1.2)])
+    yield Suite(
+        "cube-writes",
+        "`COPY` and `INSERT` into a cube's source",
+        cases,
+        [Target(no_cube.name, within=1.2)],
+    )

@@ -1,10 +1,9 @@
 """Id dictionaries, beside the SQL that users would otherwise write for the same table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from bench.engines import Extension, Lab
-from bench.model import Case, Query, Rows, Suite, Target
+from bench.model import Case, Engine, Query, Suite, Target
 
 CALLS = 100_000
 
@@ -23,28 +22,14 @@ EMPTY = """
         RETURN result;
     END $$ LANGUAGE plpgsql"""
 EXTEND = "CALL tally.extend_dictionary('devices', 'SELECT device_id FROM events')"
-FULL = f"{EMPTY}; {EXTEND}; ANALYZE devices"
+# The empty one is not vacuumed: a table known to be empty gets a plan that scans it for every key.
+STATES = {"empty": (EMPTY,), "full": (EMPTY, EXTEND, "VACUUM ANALYZE devices")}
 
 INSERT_NEW = """
     INSERT INTO devices (key)
     SELECT DISTINCT device_id FROM events
     WHERE NOT EXISTS (SELECT FROM devices WHERE key = device_id)"""
 JOIN = "SELECT sum(id) FROM events JOIN devices ON key = device_id"
-
-
-@dataclass(frozen=True)
-class FromState(Query):
-    """Starts each run from the dictionary that `state` makes, which is not timed."""
-
-    state: str = EMPTY
-
-    def run(self, rows: int) -> tuple[float, Rows]:
-        self.engine.fetch(self.state)
-        # A table known to be empty gets a plan that scans it for every key, however it grows.
-        if self.state != EMPTY:
-            self.engine.fetch("VACUUM devices")
-        cost, answer = super().run(rows)
-        return cost, answer + self.engine.fetch("SELECT count(*), max(id) FROM devices")
 
 
 def per_row(encode: str) -> str:
@@ -66,25 +51,36 @@ def per_statement(encode: str) -> str:
 def suites(lab: Lab) -> Iterator[Suite]:
     plain = Extension(lab, "plain SQL", "pg_tally")
 
-    def case(name: str, state: str, ours: str, theirs: str) -> Case:
-        peer = FromState(plain, theirs, state=state)
-        return Case(name, FromState(lab.tally, ours, state=state), (peer,))
+    def case(name: str, state: tuple[str, ...], ours: str, theirs: str) -> Case:
+        def query(engine: Engine, sql: str) -> Query:
+            return Query(engine, sql, before=state, result="SELECT count(*), max(id) FROM devices")
+
+        return Case(name, query(lab.tally, ours), (query(plain, theirs),))
 
     encode, by_hand = "tally.encode('devices', device_id)", "select_or_insert(device_id)"
-    states = {"empty": EMPTY, "full": FULL}
     loads = [
         case(f"{work}, {name} dictionary", state, ours, theirs)
         for work, ours, theirs in (
             ("encode each row", per_row(encode), per_row(by_hand)),
             ("extend", EXTEND, INSERT_NEW),
         )
-        for name, state in states.items()
+        for name, state in STATES.items()
     ]
-    yield Suite("dictionary", "Loading a dictionary", loads, [Target(plain.name, each=2)])
+    yield Suite(
+        "dictionary",
+        "`encode` and `extend_dictionary` over a table",
+        loads,
+        [Target(plain.name, each=2)],
+    )
 
-    reads = [case("encode each row, beside a hash join", FULL, per_row(encode), JOIN)]
+    reads = [case("encode each row, beside a hash join", STATES["full"], per_row(encode), JOIN)]
     reads += [
         case(f"one key a statement, {name}", state, per_statement(encode), per_statement(by_hand))
-        for name, state in states.items()
+        for name, state in STATES.items()
     ]
-    yield Suite("dictionary-calls", "Encoding keys", reads, [Target(plain.name, each=0.9)])
+    yield Suite(
+        "dictionary-calls",
+        "`encode` beside a hash join, and one key a statement",
+        reads,
+        [Target(plain.name, each=0.9)],
+    )

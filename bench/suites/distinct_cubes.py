@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 
-from bench.distinct import Accelerated, Plain
 from bench.engines import Lab
 from bench.model import Case, Query, Suite, Target
+from bench.sessions import PLAIN, Loaded, Variant
 from bench.warehouses import ClickHouse, DuckDB
 
 # A number for each value of a dimension. It is 0 for a subtotal, whether an engine shows that as
@@ -69,7 +69,8 @@ SIMPLE = {"in total": Grouping(), "by day and province": Grouping(always=("day",
 
 
 def suites(lab: Lab) -> Iterator[Suite]:
-    tally, plain = Accelerated(lab), Plain(lab)
+    tally = Loaded(lab)
+    plain = Variant(tally, "PostgreSQL", PLAIN)
     duckdb, clickhouse = DuckDB(lab), ClickHouse(lab)
 
     def case(name: str, grouping: Grouping, column: str, *baselines: Query) -> Case:
@@ -88,24 +89,24 @@ def suites(lab: Lab) -> Iterator[Suite]:
         case("S24 on device_id", S24, "device_id"),
     ]
     targets = [Target(clickhouse.name, each=8), Target(duckdb.name, each=15)]
-    yield Suite("distinct-cubes", "Cubes of distinct counts, on two cores", cubes, targets)
+    yield Suite("distinct-cubes", "`count(DISTINCT)` under 24 and 48 grouping sets", cubes, targets)
 
-    floor = Plain(lab, "count(x)")
+    floor = Variant(tally, "the floor", PLAIN)
     for column, within in (("user_id", 1.5), ("device_id", 2)):
         cases = []
         for name, grouping in SIMPLE.items():
             counting = grouping.checksum(grouping.cells(f"count({column})"))
             cases.append(case(name, grouping, column, Query(floor, counting, same_answer=False)))
-        title = f"count(DISTINCT {column}), on two cores"
+        title = f"`count(DISTINCT {column})`, in total and grouped"
         yield Suite(f"distinct-{column}", title, cases, [Target(floor.name, within=within)])
 
-    yield variations(lab, tally)
+    yield variations(tally)
 
 
-def variations(lab: Lab, tally: Accelerated) -> Suite:
+def variations(tally: Loaded) -> Suite:
     """S24 beside our own time for something close to it."""
     s24 = S24.counting("user_id")
-    as_sql, twelve, roomy = (Accelerated(lab, name) for name in ("plain SQL", "12 sets", "256MB"))
+    as_sql, twelve, roomy = (Variant(tally, name) for name in ("as GROUP BY", "12 sets", "256MB"))
 
     cube_tag = f"cube_tag('events', 'user_id', '{S24.clause}')"
     fields = "province text, city text, channel text, platform text, is_new boolean"
@@ -127,4 +128,6 @@ def variations(lab: Lab, tally: Accelerated) -> Suite:
     ]
     limits = ((as_sql, 1.2), (twelve, 1.3), (roomy, 2.5))
     targets = [Target(baseline.name, within=within) for baseline, within in limits]
-    return Suite("distinct-variations", "Variations of S24, on two cores", cases, targets)
+    return Suite(
+        "distinct-variations", "24 sets by `cube_tag`, as they are, and in 4MB", cases, targets
+    )

@@ -6,9 +6,9 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bench.distinct import Accelerated, Plain
 from bench.engines import Lab
 from bench.model import Case, Query, Rows, Suite, Table, Target
+from bench.sessions import PLAIN, Loaded, Variant, summed
 
 # Short runs are noisy, and these targets are close.
 REPEATS = 40
@@ -27,10 +27,6 @@ INDEXED = Table(
 def first_events(count: int) -> Table:
     query = f"SELECT * FROM events ORDER BY ts LIMIT {count}"
     return Table(f"first_{count}_events", query, uses_extension=False)
-
-
-def summed(counts: str) -> str:
-    return f"SELECT count(*), sum(n) FROM ({counts}) AS counts(n)"
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,8 @@ class SelectOnly(Query):
 
 
 def suites(lab: Lab) -> Iterator[Suite]:
-    tally, plain = Accelerated(lab), Plain(lab)
+    tally = Loaded(lab)
+    plain = Variant(tally, "PostgreSQL", PLAIN)
 
     def case(name: str, table: Table, counts: str) -> Case:
         sql = summed(counts.format(table.name))
@@ -81,7 +78,7 @@ def suites(lab: Lab) -> Iterator[Suite]:
         case("LIMIT without an index", UNSORTED, f"{by_user} ORDER BY user_id LIMIT 10"),
         case("rescanned subquery", INDEXED, each_user),
     ]
-    title = "Distinct counts that suit PostgreSQL's own plan"
+    title = "Tiny inputs, tiny groups, indexes and `LIMIT`"
     yield Suite("distinct-overhead", title, cases, [Target(plain.name, within=1.1)])
 
     loaded = SelectOnly(tally, "-- pgbench -S", lab=lab, preload="pg_tally")
@@ -89,5 +86,5 @@ def suites(lab: Lab) -> Iterator[Suite]:
     pgbench = Case(
         f"pgbench -S, {TRANSACTIONS:,} times", loaded, (unloaded,), least_repeats=REPEATS
     )
-    title = "Queries with no distinct count"
+    title = "`pgbench -S` with the library loaded"
     yield Suite("distinct-none", title, [pgbench], [Target(plain.name, within=1.01)])

@@ -65,43 +65,31 @@ CONTENTS = "SELECT count(*), sum(user_id), sum(amount) FROM daily"
 PROBE = f"SELECT FROM daily WHERE day = {FIRST_DAY} LIMIT 1"
 
 
-@dataclass(frozen=True)
-class FromState(Query):
-    """Starts each run from the tables that `state` makes, which is not timed."""
-
-    state: tuple[str, ...] = ()
-
-    def run(self, rows: int) -> tuple[float, Rows]:
-        self.engine.configure(self.settings)
-        for statement in (*self.state, "CHECKPOINT", PROBE):
-            self.engine.fetch(statement)
-        return self.cost(rows), self.engine.fetch(CONTENTS)
-
-    def cost(self, rows: int) -> float:
-        return super().run(rows)[0]
+def from_state(engine: Extension, sql: str, *state: str) -> Query:
+    return Query(engine, sql, before=(*state, "CHECKPOINT", PROBE), result=CONTENTS)
 
 
 @dataclass(frozen=True)
-class LongestWait(FromState):
+class LongestWait(Query):
     """Costs the longest time that a small query of the partition takes during the swap."""
 
     has_slow_reader: bool = False
 
-    def cost(self, rows: int) -> float:
+    def cost(self, sql: str) -> tuple[float, Rows]:
         database = self.engine.fetch("SELECT current_database()")[0][0]
         with connect(database) as prober, connect(database) as slow, ThreadPoolExecutor() as pool:
             prober.execute(PROBE)
             if self.has_slow_reader:
                 slow.execute(f"BEGIN; {PROBE}")
                 pool.submit(slow.execute, f"SELECT pg_sleep({SLOW_READER_SECONDS}); COMMIT")
-            swap, longest = pool.submit(self.engine.fetch, self.sql), 0.0
+            swap, longest = pool.submit(self.engine.fetch, sql), 0.0
             while not swap.done():
                 start = time.perf_counter()
                 prober.execute(PROBE)
                 longest = max(longest, time.perf_counter() - start)
                 time.sleep(0.001)
             swap.result()
-        return longest * 1000
+        return longest * 1000, []
 
 
 def suites(lab: Lab) -> Iterator[Suite]:
@@ -109,25 +97,39 @@ def suites(lab: Lab) -> Iterator[Suite]:
     few = Extension(lab, "2 partitions", "pg_tally")
 
     full = (*partitioned(30), OVERWRITE)
-    ours = FromState(lab.tally, OVERWRITE, state=full)
-    cases = [Case("30 days, two indexes", ours, (FromState(plain, DELETE_AND_INSERT, state=full),))]
-    yield Suite("publish-overwrite", "Overwriting partitions", cases, [Target(plain.name, each=2)])
+    ours = from_state(lab.tally, OVERWRITE, *full)
+    cases = [Case("30 days, two indexes", ours, (from_state(plain, DELETE_AND_INSERT, *full),))]
+    yield Suite(
+        "publish-overwrite",
+        "`overwrite_partitions`, beside `DELETE` and `INSERT`",
+        cases,
+        [Target(plain.name, each=2)],
+    )
 
-    ours = FromState(lab.tally, SWAP, state=(*partitioned(1000), batch(10_000)))
-    peer = FromState(few, SWAP, state=(*partitioned(2), batch(10_000)))
+    ours = from_state(lab.tally, SWAP, *partitioned(1000), batch(10_000))
+    peer = from_state(few, SWAP, *partitioned(2), batch(10_000))
     cases = [Case("10,000 rows, 1,000 partitions", ours, (peer,))]
-    yield Suite("publish-swap", "Swapping one partition", cases, [Target(few.name, within=1.2)])
+    yield Suite(
+        "publish-swap",
+        "`swap_partition` among 1,000 partitions",
+        cases,
+        [Target(few.name, within=1.2)],
+    )
 
     def waits(rows: int, is_slow: bool) -> Case:
-        state = (*partitioned(30), batch(rows))
+        state = (*partitioned(30), batch(rows), "CHECKPOINT")
         return Case(
             f"{rows:,} rows",
-            LongestWait(lab.tally, SWAP, state=state, has_slow_reader=is_slow),
-            (LongestWait(plain, SWAP_BY_HAND, state=state, has_slow_reader=is_slow),),
+            LongestWait(lab.tally, SWAP, before=state, result=CONTENTS, has_slow_reader=is_slow),
+            (
+                LongestWait(
+                    plain, SWAP_BY_HAND, before=state, result=CONTENTS, has_slow_reader=is_slow
+                ),
+            ),
         )
 
-    title = "The longest wait of another query during a swap"
-    cases = [waits(rows, False) for rows in (1000, lab.rows // 30, lab.rows // 3)]
+    title = "The longest wait of a query during a swap"
+    cases = [waits(rows, False) for rows in sorted({1000, lab.rows // 30, lab.rows // 3})]
     yield Suite("publish-lock", title, cases, [Target(plain.name, cost_under=20)])
-    title += f", behind a reader that takes {SLOW_READER_SECONDS} s"
+    title = f"The same behind a reader that takes {SLOW_READER_SECONDS} s"
     yield Suite("publish-queue", title, [waits(1000, True)], [Target(plain.name, cost_under=150)])

@@ -2,13 +2,9 @@
 
 from collections.abc import Iterator
 
-from bench.cubes import Prepared, Renamed, unless_exists
 from bench.engines import Lab
 from bench.model import Case, Query, Suite, Target
-
-DEFAULTS = (("work_mem", "4MB"), ("max_parallel_workers_per_gather", "2"), ("jit", "on"))
-WITHOUT_CUBES = (*DEFAULTS, ("tally.use_cubes", "off"))
-PLAIN = (*WITHOUT_CUBES, ("tally.accelerate", "off"))
+from bench.sessions import DEFAULTS, PLAIN, WITHOUT_CUBES, Loaded, Variant, summed, unless_exists
 
 ROWS = "SELECT {} category, province, {} AS id FROM events WHERE day < '2026-03-04'"
 FILLER = "".join(f"{'city' if n % 4 == 0 else 'user_id'} AS c{n}, " for n in range(57))
@@ -30,7 +26,7 @@ GROUPINGS = {
     "by province": "province",
     "in a cube": "CUBE(province, category)",
 }
-QUERY = "SELECT count(*), sum(n) FROM (SELECT count(DISTINCT id) FROM {} GROUP BY {}) AS counts(n)"
+QUERY = summed("SELECT count(DISTINCT id) FROM {} GROUP BY {}")
 
 
 def suites(lab: Lab) -> Iterator[Suite]:
@@ -47,22 +43,20 @@ def suites(lab: Lab) -> Iterator[Suite]:
             ),
         )
     ]
-    tally = Prepared(lab, "cube", set_up)
-    plain, without = Renamed(tally, "PostgreSQL"), Renamed(tally, "cubes off")
+    cubed = Variant(Loaded(lab, "cube", set_up), "pg_tally", DEFAULTS)
+    plain = Variant(cubed, "PostgreSQL", PLAIN)
     queries = {
         f"{table}, {name}": QUERY.format(table, clause)
         for table in SHAPES
         for name, clause in GROUPINGS.items()
     }
 
-    cases = [
-        Case(name, Query(tally, sql, (), WITHOUT_CUBES), (Query(plain, sql, (), PLAIN),))
-        for name, sql in queries.items()
-    ]
-    yield Suite("shapes", "Other shapes of table", cases, [Target(plain.name, each=1)])
-
-    cases = [
-        Case(name, Query(tally, sql, (), DEFAULTS), (Query(without, sql, (), WITHOUT_CUBES),))
-        for name, sql in queries.items()
-    ]
-    yield Suite("shapes-cubes", "The same with cubes", cases, [Target(without.name, each=1)])
+    for suite, title, settings in (
+        ("shapes", "UUIDs, long ids, 60 columns, 1,000 partitions", WITHOUT_CUBES),
+        ("shapes-cubes", "The same from a cube", ()),
+    ):
+        cases = [
+            Case(name, Query(cubed, sql, (), settings), (Query(plain, sql),))
+            for name, sql in queries.items()
+        ]
+        yield Suite(suite, title, cases, [Target(plain.name, each=1)])

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bench.distinct import Plain
 from bench.engines import Extension, Lab
 from bench.model import Case, Query, Rows, Suite, Table, Target
+from bench.sessions import PLAIN, Variant
 
 BITS = 17
 HLL_HASHES = {"user_id": "hll_hash_bigint", "device_id": "hll_hash_text"}
-# The same number of processes as the other side, which `Plain` would otherwise choose itself.
-WORKERS = "max_parallel_workers_per_gather"
 
 
 @dataclass(frozen=True)
@@ -44,12 +42,12 @@ def hll_of(column: str) -> str:
 
 
 def suites(lab: Lab) -> Iterator[Suite]:
-    hll, floor, plain = Extension(lab, "postgresql-hll", "hll"), Plain(lab, "the floor"), Plain(lab)
-    workers = ((WORKERS, lab.settings[WORKERS]),)
+    hll = Extension(lab, "postgresql-hll", "hll")
+    floor, plain = (Variant(lab.tally, name, PLAIN) for name in ("the floor", "PostgreSQL"))
 
     def counting(column: str, columns: str) -> Query:
         sql = summed(f"count({column})", "events", columns)
-        return Query(floor, sql, settings=workers, same_answer=False)
+        return Query(floor, sql, same_answer=False)
 
     def exact(column: str, columns: str) -> str:
         return summed(f"uniq({column})", "events", columns)
@@ -84,25 +82,25 @@ def suites(lab: Lab) -> Iterator[Suite]:
         return Case(
             f"{column} {title(columns)}",
             Query(lab.tally, exact(column, columns)),
-            (counting(column, columns), Query(plain, sorting, settings=workers)),
+            (counting(column, columns), Query(plain, sorting)),
         )
 
     near_floor = Target(floor.name, within=1.25)
     yield Suite(
         "approx",
-        "approx_count_distinct in total",
+        "`approx_count_distinct` in total",
         [estimating(column, "") for column in HLL_HASHES],
         [near_floor, Target(hll.name)],
     )
     yield Suite(
         "approx-grouped",
-        "approx_count_distinct by day and province",
+        "`approx_count_distinct`, grouped",
         [estimating(column, "day, province") for column in HLL_HASHES],
         [near_floor, Target(hll.name, each=3)],
     )
     yield Suite(
         "sketch-merge",
-        "Merging stored sketches",
+        "`sketch_or_agg` over stored sketches",
         [
             merging("day, province", ""),
             merging("day, province", "province"),
@@ -113,7 +111,7 @@ def suites(lab: Lab) -> Iterator[Suite]:
     )
     yield Suite(
         "uniq",
-        "uniq",
+        "`uniq`, in total and grouped",
         [
             counting_exactly(column, columns)
             for column in HLL_HASHES

@@ -1,10 +1,10 @@
 """Upserts and versioned tables, beside the SQL and the extension that users would otherwise use."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from bench.engines import Extension, Lab
-from bench.model import Case, Query, Rows, Suite, Table, Target
+from bench.model import Case, Query, Suite, Table, Target
 
 COLUMNS = ("ts", "user_id", "province", "city", "channel", "amount")
 LIST = ", ".join(COLUMNS)
@@ -82,26 +82,6 @@ SYSTEM_VERSIONING = """
     PERFORM periods.add_system_versioning('accounts')"""
 
 
-@dataclass(frozen=True)
-class Staged(Query):
-    """Runs untimed statements before and after. The answer is that of `result`, if given."""
-
-    before: tuple[str, ...] = ()
-    result: str | None = None
-    after: tuple[str, ...] = ()
-
-    def run(self, rows: int) -> tuple[float, Rows]:
-        self.engine.configure(self.settings)
-        for statement in self.before:
-            self.engine.fetch(statement)
-        cost, answer = super().run(rows)
-        if self.result:
-            answer = self.engine.fetch(self.result)
-        for statement in self.after:
-            self.engine.fetch(statement)
-        return cost, answer
-
-
 def writing(lab: Lab, count: int) -> Iterator[Suite]:
     plain, ours = accounts("accounts", lab.rows), accounts("versioned", lab.rows)
     batch = changes("batch_1", lab.rows, count, 1)
@@ -109,13 +89,13 @@ def writing(lab: Lab, count: int) -> Iterator[Suite]:
     def merging(engine: Extension, sql: str, table: Table, state: tuple[str, ...]) -> Query:
         before = (*state, remember(table.name, batch.name), "CHECKPOINT")
         result, after = contents(table.name), undo(table.name, lab.rows)
-        return Staged(engine, sql, (table, batch), before=before, result=result, after=after)
+        return Query(engine, sql, (table, batch), before=before, result=result, after=after)
 
     by_hand = Extension(lab, "ON CONFLICT", "pg_tally")
     rebuild = Extension(lab, "row_number() rebuild", "pg_tally")
     peers = (
         merging(by_hand, ON_CONFLICT, plain, (keyed("accounts"),)),
-        Staged(
+        Query(
             rebuild,
             REBUILD,
             (plain, batch),
@@ -127,13 +107,13 @@ def writing(lab: Lab, count: int) -> Iterator[Suite]:
     merge = merging(lab.tally, upsert("versioned", "batch_1"), ours, versioned("versioned"))
     targets = [Target(by_hand.name, within=1.5), Target(rebuild.name, each=10)]
     cases = [Case(f"{count:,} changes", merge, peers)]
-    yield Suite("versions-upsert", "Upserts with versions on", cases, targets)
+    yield Suite("versions-upsert", "`upsert` of 1% of the keys, with versions on", cases, targets)
 
     def updating(engine: Extension, table: Table, state: tuple[str, ...]) -> Query:
         def add(amount: int) -> str:
             return f"UPDATE {table.name} SET user_id = user_id + {amount} WHERE id <= {count}"
 
-        return Staged(
+        return Query(
             engine,
             add(1),
             (table,),
@@ -149,7 +129,7 @@ def writing(lab: Lab, count: int) -> Iterator[Suite]:
         (updating(periods, plain, (keyed("accounts", SYSTEM_VERSIONING),)),),
         floor=updating(by_hand, plain, (keyed("accounts"),)),
     )
-    title = "What history adds to a bulk UPDATE"
+    title = "What history adds to a bulk `UPDATE`"
     yield Suite("versions-update", title, [case], [Target(periods.name, each=2)], above_floor=True)
 
 
@@ -168,7 +148,7 @@ def reading(lab: Lab, count: int) -> Iterator[Suite]:
         def query(engine: Extension, source: str) -> Query:
             text, tables = sql.format(source), (plain, aged, *batches)
             before = (keyed("original"), *state, text)
-            return Staged(engine, text, tables, same_answer=engine is copy, before=before)
+            return Query(engine, text, tables, same_answer=engine is copy, before=before)
 
         peers = (query(today, "aged"), query(copy, "original"))
         return Case(
@@ -179,10 +159,10 @@ def reading(lab: Lab, count: int) -> Iterator[Suite]:
         case("three aggregates", contents("{}"), 1),
         case("count(*)", "SELECT count(*) FROM {}", 1),
     ]
-    title = f"The whole table, {VERSIONS_BACK} versions back"
+    title = f"`as_of` of all rows, {VERSIONS_BACK} versions back"
     yield Suite("versions-scan", title, cases, [Target(today.name, within=2)])
     cases = [case("one key", f"SELECT * FROM {{}} WHERE id = {lab.rows // 2}", 10)]
-    title = f"A filter on the key, {VERSIONS_BACK} versions back"
+    title = f"`as_of` of one key, {VERSIONS_BACK} versions back"
     yield Suite("versions-lookup", title, cases, [Target(today.name, cost_under=2)])
 
 
@@ -197,16 +177,16 @@ def comparing(lab: Lab, count: int) -> Iterator[Suite]:
         listing = f"SELECT count(*) FROM tally.changes(NULL::{name}, {previous})"
         vacuum = f"VACUUM {name}"
         return (
-            Staged(
+            Query(
                 engine, listing, tables, same_answer=False, before=before, after=(restore, vacuum)
             ),
-            Staged(engine, restore, tables, same_answer=False, before=before, after=(vacuum,)),
+            Query(engine, restore, tables, same_answer=False, before=before, after=(vacuum,)),
         )
 
     large = queries(lab.tally, "versioned", lab.rows, "batch_1")
     small = queries(tenth, "few", lab.rows // 10, "few_batch")
     cases = [Case(name, large[at], (small[at],)) for at, name in enumerate(["changes", "restore"])]
-    title = f"{count:,} changes, in tables of two sizes"
+    title = "`changes` and `restore` of that batch"
     yield Suite("versions-changes", title, cases, [Target(tenth.name, within=2)])
 
 

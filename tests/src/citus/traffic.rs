@@ -1,4 +1,4 @@
-//! What the workers send, as Citus's own EXPLAIN ANALYZE counts it. `docs/benchmarks.md` has the
+//! What the workers send, as Citus's own EXPLAIN ANALYZE counts it. `docs/citus.md` has the
 //! figures that this prints.
 
 use std::io::Write;

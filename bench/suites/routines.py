@@ -5,7 +5,7 @@ That SQL mostly does less, so it is a floor and not a rival.
 
 from collections.abc import Iterator
 
-from bench.cubes import CUBE, DIMENSIONS, MEASURES
+from bench.cubes import CUBE, DIMENSIONS, MEASURES, create_cube
 from bench.engines import Lab
 from bench.model import Case, Engine, Query, Suite, Target
 from bench.sessions import PLAIN, Loaded, Variant, unless_exists
@@ -33,10 +33,16 @@ OVERWRITE = "CALL hg_insert_overwrite('days', '2026-03-01', 'TABLE first_day')"
 RELOAD = "DELETE FROM days WHERE day = '2026-03-01'; INSERT INTO days TABLE first_day"
 NEW_DAY = "CREATE TABLE new_day PARTITION OF days FOR VALUES FROM ('2026-04-01') TO ('2026-04-02')"
 KEEP = "CALL tally.keep_versions('ledger', '0')"
+STOP = "CALL tally.stop_versions('ledger')"
+DELETE = "DELETE FROM ledger WHERE id % 100 = 0"
 CHANGE = "UPDATE ledger SET user_id = -user_id WHERE id % 100 = 0"
 ESTIMATE = f"""
     SELECT count(*) FROM tally.estimate_cube('other', 'events', ARRAY{list(DIMENSIONS)},
         ARRAY{list(MEASURES)}, segment_by => 'ts', bucket => 'day', time_zone => 'UTC')"""
+THIRTY = f"""
+    SELECT count(*) FROM tally.estimate_cube('other', 'first_day',
+        ARRAY{[f"user_id / {n} % {2 + n % 7}" for n in range(1, 31)]},
+        '{{count(DISTINCT user_id)}}')"""
 SMALL_CUBE = """
     CALL tally.create_cube('first_cube', 'first_day', '{city, channel}',
                            '{count(DISTINCT user_id)}')"""
@@ -47,11 +53,16 @@ WINDOW = """
     AS windows(n)"""
 
 
-def case(engine: Engine, name: str, ours: str, floor: str, *before: str) -> Case:
+def case(
+    engine: Engine, name: str, ours: str, floor: str, *before: str, with_history: bool = False
+) -> Case:
     """Both sides run in a transaction that is rolled back."""
+    first, last = ((KEEP, CHANGE), (STOP,)) if with_history else ((), ())
 
     def query(on: Engine, sql: str) -> Query:
-        return Query(on, sql, same_answer=False, before=("BEGIN", *before), after=("ROLLBACK",))
+        return Query(
+            on, sql, same_answer=False, before=(*first, "BEGIN", *before), after=("ROLLBACK", *last)
+        )
 
     return Case(name, query(engine, ours), (query(Variant(engine, FLOOR, PLAIN), floor),))
 
@@ -67,7 +78,6 @@ def suites(lab: Lab) -> Iterator[Suite]:
         return case(tally, name, sql.format(expression), sql.format("bytes || ''"))
 
     index = "CALL set_table_property('days', 'clustering_key', 'ts')"
-    history = (KEEP, CHANGE)
     groups = {
         "sketches": [
             on_sketches("sketch_cardinality", "tally.sketch_cardinality(a)"),
@@ -113,7 +123,7 @@ def suites(lab: Lab) -> Iterator[Suite]:
             case(
                 tally,
                 "stop_versions",
-                "CALL tally.stop_versions('ledger')",
+                STOP,
                 "DROP TABLE ledger CASCADE",
                 KEEP,
             ),
@@ -122,19 +132,30 @@ def suites(lab: Lab) -> Iterator[Suite]:
                 "history, version_at",
                 "SELECT tally.version_at('ledger', 'infinity') FROM tally.history('ledger')",
                 "SELECT max(id) FROM ledger",
-                *history,
+                with_history=True,
             ),
-            case(tally, "compact", "CALL tally.compact('ledger')", CHANGE, *history),
+            case(tally, "compact", "CALL tally.compact('ledger')", DELETE, with_history=True),
             case(
                 tally,
                 "erase",
                 "CALL tally.erase('ledger', 'id % 100 = 0')",
-                "DELETE FROM ledger WHERE id % 100 = 0",
-                *history,
+                DELETE,
+                with_history=True,
             ),
         ],
         "cubes": [
             case(cubed, "estimate_cube", ESTIMATE, SCAN),
+            case(
+                tally, "estimate_cube, 30 dimensions", THIRTY, SCAN.replace("events", "first_day")
+            ),
+            case(
+                tally,
+                "refresh_cube, one partition of 7",
+                "CALL tally.refresh_cube('days_cube')",
+                SCAN.replace("events", "first_day"),
+                create_cube("days_cube", "days"),
+                OVERWRITE,
+            ),
             case(cubed, "explain", f"SELECT tally.explain($${USERS}$$)", f"EXPLAIN {USERS}"),
             case(
                 cubed,

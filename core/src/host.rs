@@ -18,6 +18,12 @@ pub trait Host: Allocator + Copy {
 
     /// Unwinds because the work would pass a stated limit.
     fn refuse(self, limit: Limit) -> !;
+
+    /// The sum of two numbers of distinct values, which must fit an id.
+    #[inline]
+    fn add_ids(self, some: u32, more: u32) -> u32 {
+        some.checked_add(more).unwrap_or_else(|| self.refuse(Limit::DistinctIds))
+    }
 }
 
 /// The limits that the algorithms enforce.

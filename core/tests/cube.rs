@@ -84,6 +84,25 @@ fn check_ids(batches: Vec<Vec<Option<Vec<u8>>>>, is_integer: bool, is_folded: bo
     }
 }
 
+#[test]
+fn the_last_id_is_given_out_and_one_more_is_refused() {
+    let mut stored = serde_json::to_value(IdSpace::new(false)).unwrap();
+    stored["limit"] = (u32::MAX - 1).into();
+    let (mut space, mut memory) =
+        (serde_json::from_value::<IdSpace>(stored).unwrap(), Memory::default());
+    let mut assign = |key: &[u8]| {
+        let mut keys = Keys::new(Standalone);
+        keys.push(Some(key));
+        space.assign(&keys, 0, None, &mut memory)[0]
+    };
+    assert_eq!([assign(b"last"), assign(b"last")], [u32::MAX - 1; 2]);
+    let refusal = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| assign(b"one more")));
+    assert_eq!(
+        refusal.unwrap_err().downcast_ref(),
+        Some(&tally_core::Limit::DistinctIds.to_string())
+    );
+}
+
 fn batches(
     key: impl Strategy<Value = Vec<u8>>,
 ) -> impl Strategy<Value = Vec<Vec<Option<Vec<u8>>>>> {

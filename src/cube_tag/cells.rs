@@ -10,9 +10,8 @@ use crate::pg::column::ColumnType;
 use crate::pg::jsonb::{self, Field};
 use crate::pg::plain::{Plain, PlainType};
 use crate::pg::row::Row;
-use crate::pg::row_sort::RowSorter;
 use crate::pg::rows::Table;
-use crate::pg::scratch::Scratch;
+use crate::pg::sort::KeyedSorter;
 use crate::pg::value::Value;
 use crate::pg::varlena::Varlena;
 
@@ -25,7 +24,7 @@ pub struct Cells {
     fields: Vec<Field>,
     /// The leading dimensions that go into one string of bytes, which sorts far faster than columns.
     packed: Vec<PlainType>,
-    sorter: RowSorter,
+    sorter: KeyedSorter,
 }
 
 impl Cells {
@@ -41,7 +40,7 @@ impl Cells {
                 column.collation = pgrx::pg_sys::C_COLLATION_OID;
             }
         }
-        let sorter = RowSorter::new(&columns, FIRST_DIMENSION + packed.len()..columns.len());
+        let sorter = KeyedSorter::new(&columns, FIRST_DIMENSION + packed.len()..columns.len());
         Self { fields, packed, sorter }
     }
 
@@ -70,9 +69,9 @@ impl Cells {
         self.sorter.push(key, row);
     }
 
-    pub fn number_into(self, result: &mut Table, scratch: &mut Scratch) {
+    pub fn number_into(self, result: &mut Table) {
         let mut cube_id = 0;
-        self.sorter.for_each(scratch, |row| {
+        self.sorter.drain(|row| {
             cube_id += 1;
             let dims = jsonb::object(
                 grouped_by(row, self.fields.len())

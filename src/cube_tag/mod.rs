@@ -41,8 +41,8 @@ fn cube_tag(call: Call) {
         let mut cells = Cells::new(&request.keys, &columns);
         Scratch::with(|scratch| {
             spi.run(&statement, Access::Read, &[], |row| scratch.run(|| cells.add(row)));
-            cells.number_into(&mut result, scratch);
         });
+        cells.number_into(&mut result);
     });
 }
 

@@ -12,8 +12,8 @@ use crate::pg::error::{Report, SqlState};
 use crate::pg::memory::Context;
 use crate::pg::scratch::{Batch, Scratch};
 use crate::pg::snapshot;
+use crate::pg::sort::Sorter;
 use crate::pg::spi::{Access, Spi, Statement};
-use crate::pg::spool::Sorter;
 use crate::pg::value::Value;
 
 /// Adds the keys that `query` returns and the dictionary lacks. NULLs are skipped.

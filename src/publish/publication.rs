@@ -18,7 +18,7 @@ use crate::pg::loader::Rules;
 use crate::pg::memory::Context;
 use crate::pg::relation::{self, Relation, TableLock};
 use crate::pg::row::Row;
-use crate::pg::spool::TableSorter;
+use crate::pg::sort::TableSorter;
 use crate::pg::{partitions, sql, transaction, twin};
 
 /// What becomes of a row that belongs in none of the chosen partitions.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::dictionary::Dictionary;
 use super::{Keys, Same, Storage};
 use crate::tagging::filled;
-use crate::{Host, Limit, Vec};
+use crate::{Host, Vec};
 
 /// Stands for NULL.
 pub const NO_ID: u32 = u32::MAX;
@@ -60,8 +60,7 @@ impl IdSpace {
         }
         if !self.gives_blocks {
             self.dictionary.assign(keys, &mut ids, same, storage, || {
-                self.limit =
-                    self.limit.checked_add(1).unwrap_or_else(|| host.refuse(Limit::DistinctIds));
+                self.limit = host.add_ids(self.limit, 1);
                 self.limit - 1
             });
         }

@@ -7,7 +7,7 @@ use super::cube::Tree;
 use super::partition::PartitionCounter;
 use super::store::{Chain, Location, Store, read_array, write_array};
 use super::{Resources, bytes_of, filled};
-use crate::{Append, Host, Limit, Vec};
+use crate::{Append, Host, Vec};
 
 /// The pairs to count, in batches that are partitioned alike.
 pub(super) struct Sources<H: Host> {
@@ -150,7 +150,7 @@ impl<H: Host> Counts<H> {
     pub fn add_published(&mut self, published: Location, store: &mut dyn Store) {
         let host = *self.counts.allocator();
         for (count, other) in self.counts.iter_mut().zip(read_array(store, published, host)) {
-            *count = count.checked_add(other).unwrap_or_else(|| host.refuse(Limit::DistinctIds));
+            *count = host.add_ids(*count, other);
         }
     }
 }

@@ -6,7 +6,7 @@
 
 use super::cube::Tree;
 use super::{Shape, filled};
-use crate::{Append, Host, Limit, Vec, prefetch};
+use crate::{Append, Host, Vec, prefetch};
 
 /// An id, by its number in the partition, in a cell, by its number in the set.
 #[derive(Clone, Copy, Default)]
@@ -70,8 +70,7 @@ impl<'tree, H: Host> Stamps<'tree, H> {
     }
 
     fn note_ids(&mut self, ids: usize) {
-        let total = self.ids.checked_add(ids as u32);
-        self.ids = total.unwrap_or_else(|| self.tallies.allocator().refuse(Limit::DistinctIds));
+        self.ids = self.tallies.allocator().add_ids(self.ids, ids as u32);
     }
 
     /// Adds ids when the root has just one cell.

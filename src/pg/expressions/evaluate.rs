@@ -104,6 +104,7 @@ impl Function {
 
     /// # Safety
     /// The function must take these one or two arguments, and never return NULL for them.
+    #[inline]
     pub unsafe fn call(&mut self, collation: pg_sys::Oid, arguments: &[Datum]) -> Datum {
         server_functions! {
             fn FunctionCall1Coll(function: *mut pg_sys::FmgrInfo, collation: pg_sys::Oid, a: Datum) -> Datum;

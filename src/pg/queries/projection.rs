@@ -7,10 +7,10 @@ use pgrx::pg_sys::{self, CoercionContext, Expr, Oid};
 use crate::pg::boundary::{protect, server_functions};
 use crate::pg::column::Column;
 use crate::pg::error::{Report, SqlState};
-use crate::pg::names;
 use crate::pg::nodes::list_of;
 use crate::pg::relation::Relation;
 use crate::pg::row::Row;
+use crate::pg::{executor, names};
 
 server_functions! {
     fn ExecBuildProjectionInfo(
@@ -87,11 +87,10 @@ impl Projection {
         unsafe {
             let (program, input) = (&raw mut (*self.0).pi_state, (*self.0).pi_exprContext);
             let (output, run) = ((*program).resultslot, (*program).evalfunc.expect("compiled"));
-            (*(*output).tts_ops).clear.expect("every slot can be cleared")(output);
+            executor::clear(output);
             (*input).ecxt_scantuple = row.as_raw();
             protect(|| run(program, input, &mut false));
-            (*output).tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
-            (*output).tts_nvalid = (*(*output).tts_tupleDescriptor).natts as i16;
+            executor::store_virtual(output);
             Row::new(output)
         }
     }

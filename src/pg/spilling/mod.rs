@@ -1,5 +1,5 @@
 //! Rows and bytes that move to temporary files when memory is full.
 
-pub mod row_sort;
+pub mod sort;
 pub mod spool;
 pub mod temp_file;

@@ -7,18 +7,14 @@
 
 use std::ptr::null_mut;
 
-use pgrx::PgBox;
 use pgrx::pg_sys::{self, CoercionContext, CoercionForm, Oid};
 
-use crate::pg::boundary::{protect, server_functions};
 use crate::pg::column::{ColumnType, Equality};
 use crate::pg::error::{Report, SqlState};
-use crate::pg::names;
+use crate::pg::evaluate::{Evaluator, Program};
+use crate::pg::tree::Expr;
 use crate::pg::value::Value;
-
-server_functions! {
-    fn ExecInitExpr(node: *mut pg_sys::Expr, parent: *mut pg_sys::PlanState) -> *mut pg_sys::ExprState;
-}
+use crate::pg::{build, names};
 
 /// A conversion from one type to a column's. It lives in the memory context that it was made in.
 pub struct ExactCast {
@@ -118,21 +114,14 @@ impl Step {
 struct Cast {
     from: Oid,
     to: Oid,
-    program: *mut pg_sys::ExprState,
-    input: *mut pg_sys::ExprContext,
+    program: Program,
 }
 
 impl Cast {
     fn new(from: Oid, to: Oid, modifier: i32, context: CoercionContext::Type) -> Option<Self> {
-        // SAFETY: the cast is applied to a placeholder, which takes its value from `input`.
+        let (value, form) = (build::placeholder(from).raw(), CoercionForm::COERCE_IMPLICIT_CAST);
+        // SAFETY: the placeholder is an expression, and so is the result unless it is null.
         unsafe {
-            let mut value =
-                PgBox::<pg_sys::CaseTestExpr>::alloc_node(pg_sys::NodeTag::T_CaseTestExpr);
-            value.typeId = from;
-            value.typeMod = -1;
-            value.collation = pg_sys::get_typcollation(from);
-            let value = value.into_pg().cast();
-            let form = CoercionForm::COERCE_IMPLICIT_CAST;
             let cast = pg_sys::coerce_to_target_type(
                 null_mut(),
                 value,
@@ -143,25 +132,14 @@ impl Cast {
                 form,
                 -1,
             );
-            (!cast.is_null()).then(|| Self {
-                from,
-                to,
-                program: ExecInitExpr(pg_sys::expression_planner(cast.cast()), null_mut()),
-                input: pg_sys::CreateStandaloneExprContext(),
-            })
+            let planned = Expr::new(pg_sys::expression_planner(Expr::new(cast).present()?.raw()));
+            Some(Self { from, to, program: Evaluator::standalone().compile(planned) })
         }
     }
 
     fn apply<'value>(&mut self, value: Value<'value>) -> Option<Value<'value>> {
-        let (program, input, mut is_null) = (self.program, self.input, false);
-        // SAFETY: this is ExecEvalExpr, on a value of the type that the program was compiled for.
-        unsafe {
-            (*input).caseValue_datum = value.datum(self.from);
-            (*input).caseValue_isNull = false;
-            let run = (*program).evalfunc.expect("the expression is compiled");
-            let result = protect(|| run(program, input, &mut is_null));
-            (!is_null).then(|| Value::new(result, self.to))
-        }
+        // SAFETY: the value is of the placeholder's type, and the result of the cast's.
+        unsafe { Some(Value::new(self.program.run_with(Some(value.datum(self.from)))?, self.to)) }
     }
 }
 

@@ -1,15 +1,11 @@
 //! Columns, and how their types store and compare values.
 
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys::{self, Oid};
 
-use crate::pg::boundary::server_functions;
 use crate::pg::call::Argument;
+use crate::pg::evaluate::Function;
 use crate::pg::value::{Value, datumCopy};
 use crate::pg::{varlena, version};
-
-server_functions! {
-    fn FunctionCall2Coll(function: *mut pg_sys::FmgrInfo, collation: Oid, a: Datum, b: Datum) -> Datum;
-}
 
 /// The declared type of a column.
 #[derive(Clone, Copy, PartialEq)]
@@ -139,7 +135,7 @@ impl Column {
 
 /// An equality operator, ready to call while the current memory context lasts.
 pub struct Equality {
-    function: pg_sys::FmgrInfo,
+    function: Function,
     type_oid: Oid,
     collation: Oid,
 }
@@ -164,15 +160,14 @@ impl Equality {
     /// # Safety
     /// `operator` must take two values of type `type_oid`, and return a boolean.
     pub unsafe fn new(operator: Oid, type_oid: Oid, collation: Oid) -> Self {
-        let mut function = pg_sys::FmgrInfo::default();
-        // SAFETY: the server fills in the struct, or raises an error.
-        unsafe { pg_sys::fmgr_info(pg_sys::get_opcode(operator), &mut function) };
+        // SAFETY: the function accepts any OID.
+        let function = Function::new(unsafe { pg_sys::get_opcode(operator) });
         Self { function, type_oid, collation }
     }
 
     pub fn holds(&mut self, a: Value, b: Value) -> bool {
         let (a, b) = (a.datum(self.type_oid), b.datum(self.type_oid));
         // SAFETY: both values are of the operator's type.
-        unsafe { FunctionCall2Coll(&mut self.function, self.collation, a, b).value() != 0 }
+        unsafe { self.function.call(self.collation, &[a, b]).value() != 0 }
     }
 }

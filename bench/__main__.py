@@ -75,6 +75,7 @@ def main() -> None:
     if arguments.load:
         return
 
+    is_standard = (arguments.seed, arguments.workers) == (1, 0) and arguments.repeats >= 3
     missing = {query.engine.name for query in queries if not query.engine.installed}
     print(report.heading(lab, arguments.repeats, missing))
     for suite, cases in chosen:
@@ -87,7 +88,7 @@ def main() -> None:
             except DisagreementError as error:
                 sys.exit(f"{suite.name}: {case.name}: {error}")
         print(report.section(suite, results, full=arguments.full), flush=True)
-        if len(cases) == len(suite.cases) and lab.rows in page.SIZES and not arguments.workers:
+        if is_standard and len(cases) == len(suite.cases):
             page.record(lab, suites, suite, results)
 
 

@@ -28,7 +28,9 @@ def draw(file: Path, bars: Sequence[Bar]) -> None:
         axes.plot([bar.worst for bar in bars], places, "k|", markeredgewidth=2, label="Worst case")
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set(xscale="log", ylim=(-1, len(bars)))
-        axes.set_title("The rival's cost over pg_tally's at 10,000,000 rows (geometric mean)")
+        axes.set_title(
+            "The rival's cost over pg_tally's (geometric mean; the table's middle column)"
+        )
         axes.xaxis.set_major_formatter("{x:,g}x")
         axes.grid(axis="x", alpha=0.3)
         axes.legend(loc="lower right")

@@ -99,7 +99,8 @@ class InDuckDB(DuckDB):
         self._dataset = dataset
 
     def load(self, tables: Sequence[Table]) -> None:
-        self.fetch("SET TimeZone = 'UTC'")
+        # As many threads as PostgreSQL has processes by default.
+        self.fetch("SET TimeZone = 'UTC'; SET threads = 3")
         for table, columns in self._dataset.columns.items():
             if not self._has(table):
                 self.fetch(f"BEGIN; CREATE TABLE {table} ({columns})")

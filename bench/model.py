@@ -146,6 +146,8 @@ class Suite:
     cases: Sequence[Case]
     targets: Sequence[Target]
     unit: str = "ms"
+    has_fixed_size: bool = False
+    """Whether it does about the same work whatever `--rows` says."""
     above_floor: bool = False
     """Whether ratios compare what is left once the floor is taken off both sides."""
 

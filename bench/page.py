@@ -30,6 +30,8 @@ Cells = dict[tuple[str, str], list[str]]
 
 
 def record(lab: Lab, suites: Sequence[Suite], suite: Suite, results: Sequence[Result]) -> None:
+    if lab.rows not in (SIZES[1:2] if suite.has_fixed_size else SIZES):
+        return
     page = DOCS / "benchmarks.md"
     text, heading = page.read_text(), machine(lab)
     cells: Cells = {
@@ -37,10 +39,12 @@ def record(lab: Lab, suites: Sequence[Suite], suite: Suite, results: Sequence[Re
         for name, peer, row in ROW.findall(text if heading in text else "")
     }
     beside = {peer: [it for it in results if it.peer == peer] for peer in peers_of(suite)}
-    # With no peer at all, our own time goes in the first row.
-    for peer in [peer for peer in beside if beside[peer][0].theirs is not None] or list(beside)[:1]:
-        row = cells.setdefault((suite.name, peer), [""] * len(SIZES))
-        row[SIZES.index(lab.rows)] = cell(suite, beside[peer])
+    measured = [peer for peer in beside if beside[peer][0].theirs is not None]
+    # With no peer at all, our own time goes in the first row, unless that has a comparison.
+    for peer in measured or list(beside)[:1]:
+        row, column = cells.setdefault((suite.name, peer), [""] * len(SIZES)), SIZES.index(lab.rows)
+        if measured or not RATIO.search(row[column]):
+            row[column] = cell(suite, beside[peer])
 
     generated = "\n".join(["", heading, "", *table(suites, cells), "", ""])
     page.write_text(GENERATED.sub(lambda _: generated, text))
@@ -78,7 +82,7 @@ def table(suites: Sequence[Suite], cells: Cells) -> Iterator[str]:
     yield f"| Work | Suite | Beside | {' | '.join(f'{size:,} rows' for size in SIZES)} |"
     yield "|---|---|---|" + "--:|" * len(SIZES)
     for suite in suites:
-        title = suite.title + (", above the floor" if suite.above_floor else "")
+        title = suite.title + (" (ratio above the floor)" if suite.above_floor else "")
         for peer in peers_of(suite):
             if row := cells.get((suite.name, peer)):
                 yield f"| {title} | `{suite.name}` | {peer} | {' | '.join(row)} |"

@@ -110,9 +110,9 @@ CREATE FUNCTION tally.count_upserted(row_number bigint, clause integer, applies 
 LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_count_upserted';
 COMMENT ON FUNCTION tally.count_upserted(bigint, integer, boolean) IS 'part of tally.upsert: counts rows for its notice';
 
-CREATE FUNCTION tally.follow_ddl(command text) RETURNS void
-LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_follow_ddl';
-COMMENT ON FUNCTION tally.follow_ddl(text) IS 'carries DDL on a versioned table over to its history, or refuses it';
+CREATE FUNCTION tally.follow_ddl() RETURNS void
+LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_follow_ddl';
+COMMENT ON FUNCTION tally.follow_ddl() IS 'carries DDL on a versioned table over to its history, or refuses it';
 
 CREATE FUNCTION tally.follow_drops(command text) RETURNS void
 LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'tally_follow_drops';
@@ -127,7 +127,7 @@ BEGIN
     ELSIF TG_EVENT OPERATOR(pg_catalog.=) 'sql_drop' THEN
         PERFORM tally.follow_drops(TG_TAG);
     ELSE
-        PERFORM tally.follow_ddl(TG_TAG);
+        PERFORM tally.follow_ddl();
     END IF;
 END $$;
 COMMENT ON FUNCTION tally.follow_versioned_tables() IS 'the event trigger that keeps history in step with DDL';

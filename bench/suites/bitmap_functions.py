@@ -146,7 +146,13 @@ def suites(lab: Lab) -> Iterator[Suite]:
         if (work.name, size.name) != ("build_agg, running", "large")
     ]
     targets = [Target(lab.roaring.name, mean=1.5, each=0.9)]
-    yield Suite("functions", "Every other bitmap function, operator and aggregate", matrix, targets)
+    yield Suite(
+        "functions",
+        "Every other bitmap function, operator and aggregate",
+        matrix,
+        targets,
+        has_fixed_size=True,
+    )
 
 
 def case(lab: Lab, work: Work, width: Width, shape: str, size: Size) -> Case:

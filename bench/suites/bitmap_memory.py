@@ -32,6 +32,7 @@ def suites(lab: Lab) -> Iterator[Suite]:
         [Target(lab.roaring.name, cost_under=200)],
         unit="bytes",
         above_floor=True,
+        has_fixed_size=True,
     )
 
 

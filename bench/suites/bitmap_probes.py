@@ -12,7 +12,7 @@ EVENTS_USED = 400_000
 def suites(lab: Lab) -> Iterator[Suite]:
     probes = [case for width in WIDTHS for shape in SHAPES for case in cases(lab, width, shape)]
     title = "`big @> id` for each row"
-    yield Suite("probe", title, probes, [Target(lab.roaring.name, each=10)])
+    yield Suite("probe", title, probes, [Target(lab.roaring.name, each=10)], has_fixed_size=True)
 
 
 def cases(lab: Lab, width: Width, shape: str) -> Iterator[Case]:

@@ -25,7 +25,13 @@ def suites(lab: Lab) -> Iterator[Suite]:
         for shape in SHAPES
         for case in cases(lab, width, shape, shaped_cells(width, shape), capped)
     ]
-    yield Suite("rollup-shapes", "The same over two days, in each shape of id", on_shapes, targets)
+    yield Suite(
+        "rollup-shapes",
+        "The same over two days, in each shape of id",
+        on_shapes,
+        targets,
+        has_fixed_size=True,
+    )
 
 
 def event_cells(width: Width) -> Table:

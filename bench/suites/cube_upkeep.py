@@ -154,4 +154,5 @@ def suites(lab: Lab) -> Iterator[Suite]:
         "`COPY` and `INSERT` into a cube's source",
         cases,
         [Target(no_cube.name, within=1.2)],
+        has_fixed_size=True,
     )

@@ -79,7 +79,9 @@ def suites(lab: Lab) -> Iterator[Suite]:
         case("rescanned subquery", INDEXED, each_user),
     ]
     title = "Tiny inputs, tiny groups, indexes and `LIMIT`"
-    yield Suite("distinct-overhead", title, cases, [Target(plain.name, within=1.1)])
+    yield Suite(
+        "distinct-overhead", title, cases, [Target(plain.name, within=1.1)], has_fixed_size=True
+    )
 
     loaded = SelectOnly(tally, "-- pgbench -S", lab=lab, preload="pg_tally")
     unloaded = SelectOnly(plain, loaded.sql, lab=lab)
@@ -87,4 +89,6 @@ def suites(lab: Lab) -> Iterator[Suite]:
         f"pgbench -S, {TRANSACTIONS:,} times", loaded, (unloaded,), least_repeats=REPEATS
     )
     title = "`pgbench -S` with the library loaded"
-    yield Suite("distinct-none", title, [pgbench], [Target(plain.name, within=1.01)])
+    yield Suite(
+        "distinct-none", title, [pgbench], [Target(plain.name, within=1.01)], has_fixed_size=True
+    )

@@ -95,4 +95,5 @@ def on(
             Case(name, Portable(cubed, sql, (), settings), tuple(Portable(it, sql) for it in peers))
             for name, sql in queries.items()
         ]
-        yield Suite(suite, title, cases, [Target(peer.name, each=1) for peer in peers])
+        targets = [Target(peer.name, each=1) for peer in peers]
+        yield Suite(suite, title, cases, targets, has_fixed_size=dataset is FLIGHTS)

@@ -114,6 +114,7 @@ def suites(lab: Lab) -> Iterator[Suite]:
         "`swap_partition` among 1,000 partitions",
         cases,
         [Target(few.name, within=1.2)],
+        has_fixed_size=True,
     )
 
     def waits(rows: int, is_slow: bool) -> Case:
@@ -132,4 +133,10 @@ def suites(lab: Lab) -> Iterator[Suite]:
     cases = [waits(rows, False) for rows in sorted({1000, lab.rows // 30, lab.rows // 3})]
     yield Suite("publish-lock", title, cases, [Target(plain.name, cost_under=20)])
     title = f"The same behind a reader that takes {SLOW_READER_SECONDS} s"
-    yield Suite("publish-queue", title, [waits(1000, True)], [Target(plain.name, cost_under=150)])
+    yield Suite(
+        "publish-queue",
+        title,
+        [waits(1000, True)],
+        [Target(plain.name, cost_under=150)],
+        has_fixed_size=True,
+    )

@@ -1,6 +1,6 @@
 """The routines that no other suite times, each beside the nearest plain SQL.
 
-That SQL mostly does less, so it is a floor and not a rival.
+That SQL does other work, mostly less, so it is a yardstick and not a rival.
 """
 
 from collections.abc import Iterator

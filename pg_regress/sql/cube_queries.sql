@@ -48,11 +48,16 @@ CREATE TEMP VIEW guarded AS SELECT same, stored, live FROM unnest(ARRAY[
     $$SELECT CASE WHEN ts BETWEEN '2000-01-01' AND '3000-01-01' THEN ts::date - date '2026-03-01' END, count(*) FROM events GROUP BY 1$$,
     $$SELECT floor(extract(epoch FROM ts) / 86400)::smallint, count(DISTINCT user_id) FROM events WHERE city = 'c1' GROUP BY 1$$,
     $$SELECT to_timestamp(floor(extract(epoch FROM ts) / 86400) * 86400), count(*) FROM events GROUP BY 1$$,
-    $$SELECT count(*) FROM events WHERE ts BETWEEN '2000-01-01' AND '3000-01-01' AND timestamptz '2026-03-05' - ts <= '2 days'$$
+    $$SELECT count(*) FROM events WHERE upper(city) <> 'NEVER' AND CASE WHEN city <> 'never' THEN ts::date - date '2026-03-01' > 1 END$$,
+    $$SELECT count(*) FROM events WHERE city = 'c1' AND ts::date - date '2026-03-01' > 1$$,
+    $$SELECT CASE WHEN city = 'c9' THEN extract(hour FROM ts::date) END, count(*) FROM events GROUP BY 1$$
 ]) AS query, compare(query);
 TABLE guarded;
 CALL tally.refresh_cube('events_cube');
 TABLE guarded;
+SET LOCAL plan_cache_mode = force_generic_plan;
+PREPARE by_unit (text) AS SELECT CASE WHEN $1 <> 'all' THEN date_trunc($1, ts) END, count(*) FROM events GROUP BY 1;
+EXECUTE by_unit ('all');
 ROLLBACK;
 
 -- Wrappers: one name for two CTEs, unused windows, computed columns under an outer join, and DISTINCT.
@@ -196,6 +201,11 @@ TABLE drift;
 CALL tally.refresh_cube('drifting_cube');
 CREATE OR REPLACE FUNCTION inner_part(n integer) RETURNS integer IMMUTABLE RETURN n % 4;
 TABLE drift;
+
+CALL tally.drop_cube('drifting_cube');
+CALL tally.create_cube('drifting_cube', 'drifting', '{part}', ARRAY['approx_count_distinct(ARRAY[mood])']);
+ALTER TYPE mood RENAME VALUE 'glum' TO 'sad';
+SELECT fresh FROM tally.describe_cube('drifting_cube');
 
 -- The planner's own functions are of no use to anyone else.
 SELECT * FROM tally.cube_cells(true, '{}') AS cells (a bigint);

@@ -40,7 +40,13 @@ SELECT 'CREATE TABLE wide AS SELECT ' || string_agg(format('nullif(n %% %s, 1) A
        || ' FROM generate_series(1, 2000) AS n' AS statement
 FROM generate_series(2, 70) AS c \gset
 :statement;
-ANALYZE parted, own, wide;
+SET client_min_messages = warning;
+CREATE TYPE c_string;
+CREATE FUNCTION c_string_in(cstring) RETURNS c_string LANGUAGE internal IMMUTABLE STRICT AS 'cstring_in';
+CREATE FUNCTION c_string_out(c_string) RETURNS cstring LANGUAGE internal IMMUTABLE STRICT AS 'cstring_out';
+CREATE TYPE c_string (input = c_string_in, output = c_string_out, like = cstring);
+CREATE TABLE strings AS SELECT label::c_string, user_id FROM parted;
+ANALYZE parted, own, wide, strings;
 
 SELECT way, plan, rows, same FROM unnest(ARRAY[
     $$SELECT label, count(DISTINCT user_id) FROM parted GROUP BY 1$$,
@@ -48,6 +54,7 @@ SELECT way, plan, rows, same FROM unnest(ARRAY[
 ]) AS query, compare_each_way(query);
 SELECT plan, rows, same FROM unnest(ARRAY[
     $$SELECT label, count(DISTINCT user_id) FROM own GROUP BY 1$$,
+    $$SELECT count(DISTINCT user_id) FROM strings$$,
     $$SELECT c64, count(DISTINCT c65) FROM wide GROUP BY 1$$,
     $$SELECT c65, count(DISTINCT c66) FROM wide GROUP BY 1$$,
     $$SELECT j, count(DISTINCT h) FROM mixed WHERE r > '2000-01-01' AND length(q) < 3100 GROUP BY 1$$,
@@ -57,6 +64,13 @@ SELECT plan, rows, same FROM unnest(ARRAY[
       WHERE h NOT IN (SELECT generate_series(1, 5)) GROUP BY 1$$,
     $$SELECT * FROM generate_series(1, 3) AS v, LATERAL (SELECT j, count(DISTINCT m) FROM mixed WHERE h > v GROUP BY 1) AS counts$$
 ]) AS query, compare(query);
+
+-- A timeout does not wait for the end of a page. A sequence shows how many rows were tested.
+CREATE SEQUENCE tested;
+SET statement_timeout = '100ms';
+SELECT count(DISTINCT user_id) FROM low WHERE nextval('tested') > 0 AND md5(rpad(label, 5000000)) <> '';
+RESET statement_timeout;
+SELECT last_value < 100 AS stopped FROM tested;
 
 -- The statistics and EXPLAIN still count every row.
 BEGIN;

@@ -38,7 +38,7 @@ SELECT failure(statement) FROM unnest(ARRAY[
     'SELECT tally.changes(NULL::t, NULL)', 'SELECT tally.version_at(''t'', ''2020-01-01'')', 'SELECT tally.version_at(''t'', NULL)',
     'CALL tally.restore(''t'', 10)', 'SELECT tally.as_of(1, 0)', 'SELECT tally.as_of(NULL::pg_class, 0)',
     'SELECT tally.history(NULL)', 'CALL tally.keep_versions(''t'', ''-1 day'')', 'CALL tally.keep_versions(''t'', NULL)',
-    'SELECT tally.is_as_of(1, 0, 0, NULL, text ''x'')', 'SELECT tally.readable_version(99, 0)', 'SELECT tally.follow_ddl(current_user)'
+    'SELECT tally.is_as_of(1, 0, 0, NULL, text ''x'')', 'SELECT tally.readable_version(99, 0)', 'SELECT tally.follow_ddl()'
 ]) AS statement;
 
 -- Several changes to a key count once, and savepoints that are rolled back not at all.
@@ -102,6 +102,7 @@ SELECT count(*) AS traces FROM tally_history.rows_2 WHERE id IN (3, 9);
 -- Compaction keeps the version that was current when the retention began.
 CALL tally.compact('t');
 SELECT min(version) FROM tally.history('t');
+ALTER TABLE tally_history.versions_2 DROP CONSTRAINT own_entries;
 UPDATE tally_history.versions_2 SET committed_at = committed_at - interval '8 days' WHERE version <= 4;
 CALL tally.maintain();
 SELECT * FROM versions(NULL::t);

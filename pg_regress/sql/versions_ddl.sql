@@ -147,7 +147,25 @@ SELECT * FROM versions(NULL::priced);
 CALL tally.erase('priced', 'v < 0 OR v IS NULL');
 ALTER DOMAIN amount ADD CHECK (VALUE > 0);
 ALTER DOMAIN price SET NOT NULL;
+-- Nor can such a column come later, or such a row be there from the start.
+DELETE FROM priced;
+SELECT failure('ALTER TABLE priced ADD w price');
+CALL tally.stop_versions('priced');
+INSERT INTO priced VALUES (1, 100);
+ALTER DOMAIN price ADD CHECK (VALUE < 99) NOT VALID;
+SELECT failure($$CALL tally.keep_versions('priced')$$);
+-- A constraint runs as whoever adds it, and not as the table's owner.
+DELETE FROM priced;
+CALL tally.keep_versions('priced');
+INSERT INTO priced VALUES (1, 1);
+CREATE ROLE regress_domain_owner;
+ALTER DOMAIN price OWNER TO regress_domain_owner;
+SET ROLE regress_domain_owner;
+ALTER DOMAIN price ADD CHECK (current_user = 'regress_domain_owner') NOT VALID;
+RESET ROLE;
 DROP TABLE priced;
+DROP DOMAIN price;
+DROP ROLE regress_domain_owner;
 
 -- History goes with its table.
 DROP TRIGGER tally_versions_3 ON log;

@@ -16,6 +16,8 @@ use crate::pg::catalog;
 use crate::pg::evaluate::{Evaluator, Program};
 use crate::pg::tree::{Expr, FunctionCall, Shape};
 
+const PLACEHOLDER: NodeTag = NodeTag::T_CoerceToDomainValue;
+
 /// Where `E` is an operand that does not change during a scan. `None` is the session's zone.
 #[derive(Clone, Copy)]
 enum Kind<E> {
@@ -78,28 +80,35 @@ impl Chain {
         Some(chain)
     }
 
+    /// As [`Self::of`], where a [placeholder](crate::pg::build::placeholder) stands for the time.
+    pub fn over_placeholder(expression: Expr) -> Option<Self> {
+        Self::of(expression, &|node| node.tag() == PLACEHOLDER, &|node| !node.contains(PLACEHOLDER))
+    }
+
     /// Whether its values may be out of order, so that no step can follow.
     fn is_closed(&self) -> bool {
         self.0.last().is_some_and(|step| matches!(step.kind, Kind::Field(_) | Kind::Cuts(..)))
     }
 
-    /// Whether a step raises an error for some times, such as infinity, or for some parameters.
-    pub fn can_fail(&self) -> bool {
+    /// Whether a step raises an error for some times, such as infinity.
+    pub fn fails_for_some_times(&self) -> bool {
         self.0.iter().any(|step| {
             let Shape::Call(call) = step.result.shape() else { return false };
             let is_time = |it: &Expr| TimeType::of(catalog::base_type_of(*it)).is_some();
-            let name = call.operator.map(catalog::operator_name);
-            match (
-                name.unwrap_or_else(|| catalog::function_name(call.function)).as_str(),
-                &call.arguments[..],
-            ) {
+            match (name_of(&call).as_str(), &call.arguments[..]) {
                 ("int2" | "int4" | "int8" | "to_timestamp", _) | ("numeric", [_, _]) => true,
                 ("-", operands) => operands.iter().all(is_time),
-                ("/" | "div", [_, by]) => {
-                    by.contains(NodeTag::T_Param) || by.contains(NodeTag::T_SubLink)
-                }
                 _ => false,
             }
+        })
+    }
+
+    /// Whether a step has an operand that it may refuse, such as a unit, a zone or a divisor.
+    pub fn has_options(&self) -> bool {
+        self.0.iter().any(|step| {
+            let has_operand =
+                matches!(step.result.shape(), Shape::Call(call) if call.arguments.len() > 1);
+            has_operand && step.of != pg_sys::BOOLOID && !matches!(step.kind, Kind::Shift(..))
         })
     }
 
@@ -111,25 +120,28 @@ impl Chain {
     }
 }
 
+fn name_of(call: &FunctionCall) -> String {
+    call.operator.map_or_else(|| catalog::function_name(call.function), catalog::operator_name)
+}
+
 fn classify(call: &FunctionCall, place: usize) -> Option<Kind<Expr>> {
     use pg_sys::{
         FLOAT8OID, INT2OID, INT4OID, INT8OID, INTERVALOID, NUMERICOID, TEXTOID, TIMESTAMPTZOID,
     };
-    let (name, arguments) = (catalog::function_name(call.function), &call.arguments[..]);
+    let (name, arguments) = (name_of(call), &call.arguments[..]);
     if !catalog::is_built_in(call.function) {
         let side = || if arguments[2].is_true_constant() { Side::Later } else { Side::Earlier };
         return (Some(call.function) == catalog::our_function("cut_at"))
             .then(|| Kind::Cuts(arguments[1], side()));
     }
-    let (of, operator) =
-        (catalog::base_type_of(arguments[place]), call.operator.map(catalog::operator_name));
+    let of = catalog::base_type_of(arguments[place]);
     let is_number = |of| [INT2OID, INT4OID, INT8OID, NUMERICOID, FLOAT8OID].contains(&of);
     let (time, other) = (TimeType::of(of), arguments[arguments.len() - 1 - place]);
     let local = |zone| if of == TIMESTAMPTZOID { Kind::ToLocal(zone) } else { Kind::Plain };
     let as_instant =
         if time == Some(TimeType::Timestamp) { Kind::FromLocal(None) } else { Kind::Plain };
     let is_ordered = time.is_some() || is_number(of) || of == INTERVALOID;
-    Some(match (operator.as_deref().unwrap_or(&name), place, arguments.len()) {
+    Some(match (name.as_str(), place, arguments.len()) {
         ("<" | "<=" | ">" | ">=", ..) if other.type_oid() == TIMESTAMPTZOID => as_instant,
         ("<" | "<=" | ">" | ">=", ..) if is_ordered => Kind::Plain,
         (sign @ ("+" | "-"), 0, 2) if time.is_some() && other.type_oid() == INTERVALOID => {
@@ -207,8 +219,6 @@ pub struct TimeColumn {
 
 impl TimeColumn {
     pub fn new(planned: Expr, evaluator: Evaluator) -> Self {
-        let is_time = |node: Expr| node.tag() == NodeTag::T_CoerceToDomainValue;
-        let is_fixed = |node: Expr| !node.contains(NodeTag::T_CoerceToDomainValue);
         let compile = |expression| evaluator.compile(expression);
         let step = |Step { kind, input, result, of }| {
             let kind = match kind {
@@ -222,7 +232,7 @@ impl TimeColumn {
             };
             Step { kind, input, result: compile(result), of }
         };
-        let chain = if is_fixed(planned) {
+        let chain = if !planned.contains(PLACEHOLDER) {
             Some(Chain(vec![Step {
                 kind: Kind::NullTest,
                 input: None,
@@ -230,7 +240,7 @@ impl TimeColumn {
                 of: Oid::INVALID,
             }]))
         } else {
-            Chain::of(planned, &is_time, &is_fixed)
+            Chain::over_placeholder(planned)
         };
         Self {
             value: compile(planned),

@@ -95,9 +95,8 @@ pub fn require_store(table: &Relation) -> i32 {
 pub fn require_recording(table: &Relation, number: i32, is_recording: bool) {
     if !is_recording || store::number_of(table) != Some(number) {
         store::damaged("A trigger that recorded it was dropped.");
-    } else if strays::awaits_data(number) {
-        store::damaged("A restore has not yet set its sequence.");
     }
+    strays::require_restored(number);
 }
 
 /// Locks the partitions of a table that is locked already, and lists it and them.

@@ -61,15 +61,17 @@ fn with_pending<T>(store: &Store, work: impl FnOnce(&mut Pending) -> T) -> T {
     })
 }
 
-/// A sequence that has been set back would give two transactions one batch.
+/// The data of another history's dump may have set the sequence back.
 #[cold]
 fn draw_batch(store: &Store) -> i64 {
     let highest = Log::open(store, Sight::Latest).highest_batch();
-    let batch = sequence::draw(store.batches);
-    if batch <= highest {
-        store::damaged(&format!("{} is behind the history.", store.name("batches")));
+    loop {
+        crate::pg::boundary::check_cancel();
+        let batch = sequence::draw(store.batches);
+        if batch > highest {
+            return batch;
+        }
     }
-    batch
 }
 
 /// The batch for a new entry, and the least step that it may have.

@@ -4,7 +4,7 @@ use pgrx::pg_sys::Oid;
 
 use super::queries::{self, ENTRY};
 use super::store::{self, BATCH, FORMAT, KIND, SCHEMA, STEP, Store, any_of, list};
-use super::{access, follow, log, mirror, strays};
+use super::{access, domains, follow, log, mirror, strays};
 use crate::pg::column::Column;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::heap::Writer;
@@ -77,6 +77,7 @@ pub fn keep(table: Oid, retention: &str) {
              ALTER TABLE {name} ENABLE ALWAYS TRIGGER {trigger}"
         ));
         add_truncate_triggers(&store, &tree);
+        domains::require_fit(oid, &store, |_| true);
         access::note_start(store.number);
         mirror::ownership_of(&Relation::locked(oid), &store);
     });
@@ -152,6 +153,7 @@ fn create_store(table: &Relation, key: &[Column], retention: &str) -> Store {
          CREATE INDEX rows_by_batch_{n} ON {rows} ({BATCH});
          CREATE TABLE {versions} ({log_columns}, CONSTRAINT versions_by_version_{n} PRIMARY KEY (version))
              USING heap;
+         ALTER TABLE {versions} ADD CONSTRAINT own_entries CHECK (tally.admits_entries({n})) NOT VALID;
          CREATE INDEX versions_by_batch_{n} ON {versions} (batch);
          CREATE INDEX versions_by_time_{n} ON {versions} (committed_at, version);
          CREATE SEQUENCE {SCHEMA}.batches_{n} OWNED BY {versions}.batch",

@@ -10,7 +10,7 @@ use pgrx::pg_sys::Oid;
 
 use super::record::Recorder;
 use super::store::{self, Kind, Store, any_of};
-use super::{define, mirror};
+use super::{define, domains, mirror};
 use crate::pg::column::Column;
 use crate::pg::ddl::{self, Step};
 use crate::pg::error::{Report, SqlState};
@@ -67,6 +67,8 @@ pub fn after_commands() {
         return;
     }
     let commands = ddl::commands();
+    let constrained = commands.iter().filter(|command| command.steps.contains(&Step::Constrained));
+    constrained.for_each(|command| follow_domain(command.object));
     let steps: Vec<_> = commands.iter().flat_map(|command| command.steps.clone()).collect();
     let attached = steps.iter().filter_map(|step| match step {
         Step::Attached(partition) => Some(*partition),
@@ -94,12 +96,18 @@ pub fn after_commands() {
     });
 }
 
-pub fn after_altering_domains() {
-    let domains = ddl::altered_domains();
+fn follow_domain(domain: Oid) {
+    let domains = sql::select(&format!(
+        "WITH RECURSIVE domains (oid) AS (
+             SELECT {}::oid UNION SELECT pg_type.oid FROM pg_type JOIN domains ON typbasetype = domains.oid)
+         TABLE domains",
+        domain.to_u32()
+    ));
+    let domains: Vec<_> = domains.iter().map(|row| row.oid(0)).collect();
     let condition =
         format!("oid IN (SELECT attrelid FROM pg_attribute WHERE atttypid = {})", any_of(&domains));
     for (table, store) in stores_where(&condition) {
-        mirror::require_domains(&Relation::locked(table), &store, &domains);
+        domains::require_fit(table, &store, |column| domains.contains(&column.of.oid));
     }
 }
 

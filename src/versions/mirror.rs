@@ -4,7 +4,7 @@ use pgrx::pg_sys::{self, Oid};
 
 use super::follow::{START_ANEW, refuse};
 use super::store::{KIND, Store};
-use super::{commit, define};
+use super::{commit, define, domains};
 use crate::pg::column::{Column, ColumnType};
 use crate::pg::ddl::Step;
 use crate::pg::relation::{self, Relation, TableLock};
@@ -57,6 +57,9 @@ pub fn columns_of(oid: Oid, store: &Store, steps: &[Step]) {
     alter_entries(&table, store, &changes);
     // Retyping a key has given the entries another index.
     let store = Store::open(store.number);
+    if columns.len() > copies.len() {
+        domains::require_fit(oid, &store, |column| columns[copies.len()..].contains(column));
+    }
     ownership_of(&table, &store);
     if is_rewritten {
         commit::note_abrupt_change(&store);
@@ -137,26 +140,8 @@ pub fn alter_entries(table: &Relation, store: &Store, changes: &[String]) {
     }
 }
 
-/// Old rows are cast to their domains as they are read, so every row must meet all the constraints,
-/// even one that is NOT VALID. The table's rows count too, since they become old ones.
-pub fn require_domains(table: &Relation, store: &Store, domains: &[Oid]) {
-    for column in table.columns().iter().filter(|column| domains.contains(&column.of.oid)) {
-        let name = names::quote(&column.name);
-        let query = names::with_system_path(|| {
-            format!(
-                "SELECT count({name}::{}) FROM (SELECT {name} FROM {} WHERE {KIND} <> 'i'
-                                            UNION ALL SELECT {name} FROM {}) AS all_rows",
-                names::declared_type(column.of),
-                store.name("rows"),
-                table.qualified_name()
-            )
-        });
-        let check = || drop(role::seeing_all_rows(|| sql::execute(&query)));
-        on_history(table, || role::restricted(table.owner(), check));
-    }
-}
-
-fn on_history(table: &Relation, change: impl FnOnce()) {
+/// Makes a change that rows of the history may not fit.
+pub fn on_history(table: &Relation, change: impl FnOnce()) {
     if let Err(error) = transaction::catch(change) {
         let hint = format!(
             "A row in the history of \"{}\" does not fit the change. \

@@ -13,6 +13,7 @@ mod access;
 mod changed;
 mod commit;
 mod define;
+mod domains;
 mod edit;
 mod filter;
 mod follow;
@@ -71,10 +72,7 @@ sql_functions! {
         unsafe { call.site_state(|_| strays::admit_entries(call.arg(0))) };
         true
     },
-    "follow_ddl" => |call: Call| match call.arg::<String>(0).as_str() {
-        "ALTER DOMAIN" => follow::after_altering_domains(),
-        _ => follow::after_commands(),
-    },
+    "follow_ddl" => |_| follow::after_commands(),
     "follow_drops" => |call: Call| follow::after_drops(&call.arg::<String>(0)),
     "may_read_history" => |call: Call| {
         access::open_table(call.arg(0));

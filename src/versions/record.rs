@@ -39,7 +39,7 @@ pub fn on_trigger(call: Call) -> Datum {
         });
         let recorder = strays::is_recorded(firing.table(), number)
             .then(|| Recorder::new(Store::open(number), firing.table(), context));
-        if recorder.is_none() {
+        if recorder.is_none() && !strays::is_being_restored(number) {
             strays::warn(firing.table());
         }
         (number, recorder)

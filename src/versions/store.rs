@@ -3,11 +3,14 @@
 //! `tally.version_stores` gives each versioned table a number `N` and a format. Format 1 is these
 //! objects in `tally_history`, which belong to the table's owner:
 //! - `versions_N`, the [log](super::log), where each version names its batch.
-//! - `batches_N`, a sequence that gives each writing transaction a batch. It is never untouched.
+//! - `batches_N`, a sequence that gives each writing transaction a batch. Only one that awaits a dump's
+//!   data is untouched.
 //! - `rows_N`, the entries: a batch, a step, a [`Kind`], and then the table's columns in order, with
-//!   domains taken off. A committed batch has one entry for each key that it changed. The check
-//!   `own_entries` keeps other writers out; we write without the executor, which skips it.
+//!   domains taken off. A committed batch has one entry for each key that it changed.
 //! - `earlier_N` and `as_of_N`, a view and a function that hold no data and can be made again.
+//!
+//! Both tables have a check, `own_entries`, that keeps other writers out. We write without the
+//! executor, which skips it.
 //!
 //! Nothing stored is an OID, a column's number or a transaction id, so a dump carries it unchanged.
 

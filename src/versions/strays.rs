@@ -15,7 +15,7 @@ use super::define;
 use super::store::{self, Registration, SCHEMA, Store};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::relation::{self, Relation, TableLock};
-use crate::pg::{names, role, scan, sequence, snapshot};
+use crate::pg::{names, role, scan, sequence, settings, snapshot};
 
 thread_local! {
     static WARNED_ABOUT: RefCell<Vec<Oid>> = const { RefCell::new(Vec::new()) };
@@ -24,11 +24,15 @@ thread_local! {
 /// Whether triggers with this number record a table or partition. It is an error if that cannot be
 /// told, since a history that missed a change would be wrong once its restore is completed.
 pub fn is_recorded(table: Oid, number: i32) -> bool {
-    if awaits_data(number) {
+    if is_being_restored(number) {
         return false;
     }
     match snapshot::with_latest(|| Registration::find(number)) {
-        Some(registration) => registration.table == relation::root_of(table),
+        Some(registration) if registration.table == relation::root_of(table) => {
+            require_restored(number);
+            true
+        }
+        Some(_) => false,
         None if has_versions(number) => {
             store::damaged(&format!("tally.version_stores has no row for store {number}."))
         }
@@ -37,14 +41,25 @@ pub fn is_recorded(table: Oid, number: i32) -> bool {
 }
 
 /// Whether a store came from a dump's schema, and the dump's data has not all followed.
-pub fn awaits_data(number: i32) -> bool {
+fn awaits_data(number: i32) -> bool {
     let batches = names::find_relation(names::schema(SCHEMA), &format!("batches_{number}"));
     batches.is_some_and(sequence::is_untouched)
 }
 
+/// Whether this session is running the rest of that dump.
+pub fn is_being_restored(number: i32) -> bool {
+    settings::is_restoring() && awaits_data(number)
+}
+
+pub fn require_restored(number: i32) {
+    if awaits_data(number) {
+        store::damaged("Its sequence was restarted, or a restore has not yet set it.");
+    }
+}
+
 /// Raises an error unless plain SQL may add entries. Those of another history would be taken for its own.
 pub fn admit_entries(number: i32) {
-    if !awaits_data(number) && has_versions(number) {
+    if !is_being_restored(number) && has_versions(number) {
         Report::new(
             SqlState::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
             "cannot add rows to a history that is being kept",

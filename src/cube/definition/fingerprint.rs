@@ -24,20 +24,25 @@ pub fn of(view: Oid, columns: &[Expr], facts: &[Fact]) -> u64 {
         }
     }
 
+    let mut types = Vec::new();
     for column in columns {
         column.any(|node, _| {
             if matches!(node.shape(), Shape::Column(_) | Shape::Call(_) | Shape::Constant(_)) {
-                catalog::field_types(node.type_oid())
-                    .iter()
-                    .for_each(|it| it.to_u32().hash(&mut hasher));
+                types.extend(catalog::types_within(node.type_oid()));
             }
             false
         });
     }
+    types.iter().for_each(|it| it.to_u32().hash(&mut hasher));
 
-    // A sketch knows a member of an enum by its label.
-    for fact in facts.iter().filter(|fact| fact.fold == Fold::Estimate) {
-        let mut labels = catalog::enum_labels(fact.argument.type_oid());
+    // A sketch knows a member of an enum by its label, and so may a user's function.
+    if seen.is_empty() {
+        let estimates = facts.iter().filter(|fact| fact.fold == Fold::Estimate);
+        types =
+            estimates.flat_map(|fact| catalog::types_within(fact.argument.type_oid())).collect();
+    }
+    for of in types.into_iter().filter(|&of| !catalog::is_built_in(of)) {
+        let mut labels = catalog::enum_labels(of);
         labels.sort();
         labels.hash(&mut hasher);
     }

@@ -7,6 +7,7 @@ use crate::cube::changes::{Stale, Survey};
 use crate::cube::definition::{Definition, Fold};
 use crate::cube::scan::{Bounds, Request};
 use crate::cube::storage::Manifest;
+use crate::cube::time::Chain;
 use crate::pg::build;
 use crate::pg::relation::{Privilege, Relation, TableLock};
 use crate::pg::table_query::TableQuery;
@@ -59,14 +60,19 @@ impl Estimate {
 
         // Privileges are checked after planning, and a condition could show what it is given.
         let column = definition.segment_column.and_then(Expr::column_number);
-        // It could also fail on a segment's value that another condition rules out.
         let may_read = column
             .filter(|_| definition.segmenting.bucket().is_some())
             .is_some_and(|number| source.allows_columns(Privilege::Select, &[number as usize - 1]));
-        let on_segments =
-            conditions.iter().filter(|it| may_read || it.is_leakproof()).filter_map(|&condition| {
-                time_column_now(over_segment_column(definition, condition)?, parameters)
-            });
+        // It could also fail on a segment's value that another condition rules out.
+        let is_harmless = |over_time: Expr| {
+            conditions.len() == 1
+                || Chain::over_placeholder(over_time).is_some_and(|it| !it.fails_for_some_times())
+        };
+        let on_segments = conditions.iter().filter_map(|&condition| {
+            let over_time = over_segment_column(definition, condition)?;
+            (condition.is_leakproof() || may_read && is_harmless(over_time))
+                .then(|| time_column_now(over_time, parameters))?
+        });
         let times: Vec<_> = on_segments.collect();
         let mut bounds = Bounds { times: &times, conditions: Vec::new() };
         for (at, condition) in times.iter().enumerate() {

@@ -14,9 +14,9 @@ use crate::cube::definition::{SegmentKey, Span, TimeType};
 use crate::cube::scan::Output;
 use crate::cube::time::{Chain, TimeColumn};
 use crate::pg::evaluate::{self, Evaluator};
-use crate::pg::tree::{Expr, Shape};
+use crate::pg::tree::{self, Expr, Shape};
 use crate::pg::version::NullingJoins;
-use crate::pg::{build, calendar, catalog};
+use crate::pg::{build, calendar, catalog, transaction};
 
 /// Each comparison, and the one that it is with its operands exchanged.
 const COMPARISONS: [(&CStr, &CStr); 6] =
@@ -49,9 +49,7 @@ impl Rewriter<'_> {
         let Some((chain, value)) = self.chain(node, depth) else {
             return self.comparison(node, depth, nulling);
         };
-        // The scan works out its outputs for every time, even one that a CASE or WHERE would have
-        // left out. So such steps stay in the query, unless they are themselves a condition on all rows.
-        if chain.can_fail() && !self.position.conditions.contains(&node) {
+        if !self.is_safe_for_all_rows(node, &chain, value) {
             return None;
         }
         if !chain.is_bound() && !self.fits_buckets(value) {
@@ -105,6 +103,24 @@ impl Rewriter<'_> {
             self.times.len() - 1
         });
         self.column(Output::Time(at), depth, nulling)
+    }
+
+    /// The scan works out its outputs for every time, even one that a CASE or WHERE would have left
+    /// out. So a step that could fail then must stay in the query.
+    fn is_safe_for_all_rows(&self, node: Expr, chain: &Chain, value: Expr) -> bool {
+        if chain.fails_for_some_times() {
+            return self.position.conditions == [node];
+        }
+        let guards =
+            |part: Expr, _| part.tag() == NodeTag::T_CaseExpr && part.any(|it, _| it == node);
+        if !chain.has_options() || !tree::any_in(&self.query, guards) {
+            return true;
+        }
+        let works = || {
+            // SAFETY: zero is a time of each of the three types.
+            time_column_now(value, self.parameters).map(|it| unsafe { it.at(Some(0.into())) })
+        };
+        transaction::if_data_allows(works).flatten().is_some()
     }
 
     /// Whether `value` is constant in most of a few buckets.

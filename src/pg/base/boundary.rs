@@ -90,6 +90,15 @@ macro_rules! server_functions {
 }
 pub(crate) use server_functions;
 
+/// [`enter`] for a callback that only keeps our own state current. A fatal error leaves without
+/// unwinding, so that state may be borrowed then, and a panic would keep the server from cleaning up.
+pub fn enter_unless_exiting(work: impl FnOnce()) {
+    // SAFETY: this reads a variable on the server's one thread.
+    if !unsafe { pg_sys::proc_exit_inprogress } {
+        enter(work);
+    }
+}
+
 /// Unwinds if the user has cancelled or a timeout has passed.
 #[inline(always)]
 pub fn check_cancel() {

@@ -107,6 +107,12 @@ impl Caught {
         unsafe { (*self.0).sqlerrcode == state as i32 }
     }
 
+    /// Whether its SQLSTATE starts with the same two characters, which are the low twelve bits.
+    pub fn is_of_class(&self, class: SqlState) -> bool {
+        // SAFETY: the copy is live.
+        unsafe { (*self.0).sqlerrcode & 0xFFF == class as i32 }
+    }
+
     pub fn with_hint(self, hint: &str) -> Self {
         // SAFETY: the copy is live and ours to change.
         unsafe { (*self.0).hint = text::to_server(hint).as_ptr().cast_mut() };

@@ -25,6 +25,12 @@ unsafe impl GlobalAlloc for ExitingWhenFull {
     }
 
     #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as in `alloc`.
+        or_exit(unsafe { System.alloc_zeroed(layout) })
+    }
+
+    #[inline]
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as in `alloc`.
         or_exit(unsafe { System.realloc(memory, layout, size) })

@@ -51,3 +51,9 @@ pub fn hash_memory() -> usize {
     // SAFETY: this reads two settings on the server's one thread.
     unsafe { (f64::from(pg_sys::work_mem) * pg_sys::hash_mem_multiplier * 1024.0) as usize }
 }
+
+/// Whether the session has the setting that every script of pg_dump starts with, and little else uses.
+pub fn is_restoring() -> bool {
+    // SAFETY: this reads a variable on the server's one thread.
+    !unsafe { pg_sys::check_function_bodies }
+}

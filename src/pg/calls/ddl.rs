@@ -6,7 +6,7 @@ use crate::pg::{names, nodes, sql, version};
 
 /// A command that has just run.
 pub struct Command {
-    /// The relation or schema that it made or altered. For a trigger, its table.
+    /// The relation, type or schema that it made or altered. For a trigger, its table.
     pub object: Oid,
     pub steps: Vec<Step>,
 }
@@ -15,6 +15,8 @@ pub struct Command {
 #[derive(Clone, PartialEq)]
 pub enum Step {
     Created,
+    /// The domain got a constraint.
+    Constrained,
     Attached(Oid),
     Detached(Oid),
     /// The column was converted without USING.
@@ -30,7 +32,8 @@ pub fn commands() -> Vec<Command> {
     let query = "SELECT coalesce((SELECT tgrelid FROM pg_trigger
                                   WHERE oid = objid AND classid = 'pg_trigger'::regclass), objid), command
                  FROM pg_event_trigger_ddl_commands()
-                 WHERE classid IN ('pg_class'::regclass, 'pg_trigger'::regclass, 'pg_namespace'::regclass)";
+                 WHERE classid IN ('pg_class'::regclass, 'pg_trigger'::regclass, 'pg_namespace'::regclass,
+                                   'pg_type'::regclass)";
     let mut found = Vec::new();
     sql::stream(query, |row| {
         let (object, command) = row.get(0).zip(row.get(1)).expect("neither is null");
@@ -47,21 +50,16 @@ pub fn commands() -> Vec<Command> {
                 let parts = (*tree.cast::<pg_sys::AlterTableStmt>()).cmds;
                 nodes::items(parts).iter().filter_map(|&part| step(&*part)).collect()
             }
+            Some(NodeTag::T_AlterDomainStmt)
+                if b"CO".contains(&((*tree.cast::<pg_sys::AlterDomainStmt>()).subtype as u8)) =>
+            {
+                vec![Step::Constrained]
+            }
             _ => Vec::new(),
         };
         Command { object, steps }
     };
     found.into_iter().map(read).collect()
-}
-
-/// The domains that the commands of a `ddl_command_end` event have altered, and those over them.
-pub fn altered_domains() -> Vec<Oid> {
-    let query = "WITH RECURSIVE domains (oid) AS (
-                     SELECT objid FROM pg_event_trigger_ddl_commands()
-                     WHERE command_tag = 'ALTER DOMAIN' AND classid = 'pg_type'::regclass
-                     UNION SELECT pg_type.oid FROM pg_type JOIN domains ON typbasetype = domains.oid)
-                 TABLE domains";
-    sql::select(query).iter().map(|row| row.oid(0)).collect()
 }
 
 /// # Safety

@@ -130,13 +130,13 @@ pub fn enum_labels(of: Oid) -> Vec<(u32, String)> {
         (row.oid.to_u32(), unsafe { names::read(row.enumlabel.data.as_ptr()) })
     };
     // SAFETY: the cache is of `pg_enum`, by type first.
-    unsafe { listed(SysCacheIdentifier::ENUMTYPOIDNAME, base_type(of).into(), read) }
+    unsafe { listed(SysCacheIdentifier::ENUMTYPOIDNAME, of.into(), read) }
 }
 
-/// The type of each field of each row type within `of`, which `ALTER TYPE` can change in place.
-pub fn field_types(of: Oid) -> Vec<Oid> {
+/// A type, and those of its elements and fields at every depth, which `ALTER TYPE` can change in place.
+pub fn types_within(of: Oid) -> Vec<Oid> {
     if is_built_in(of) {
-        return Vec::new();
+        return vec![of];
     }
     let of = base_type(of);
     // SAFETY: both look-ups give no OID for any other kind of type.
@@ -147,8 +147,8 @@ pub fn field_types(of: Oid) -> Vec<Oid> {
     };
     let field =
         |number: i16| cached(SysCacheIdentifier::ATTNUM, [row.into(), number.into()], type_of);
-    let fields = (1..).map_while(field).flat_map(|it| [vec![it], field_types(it)].concat());
-    fields.chain(field_types(element)).collect()
+    let parts = (1..).map_while(field).chain([element]).flat_map(types_within);
+    std::iter::once(of).chain(parts).collect()
 }
 
 pub fn view_version(view: Oid) -> Option<RowVersion> {

@@ -10,6 +10,7 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Datum, NodeTag, PlanState, ScanState, TargetEntry};
 use tally_core::Vec;
 
+use crate::pg::boundary::check_cancel;
 use crate::pg::executor::{self, Fields};
 use crate::pg::memory::Context;
 use crate::pg::nodes::{downcast, items};
@@ -120,6 +121,7 @@ impl PlanReader {
     /// As [`Self::next`]. `scan` must be the source, and `row` one of the page's.
     #[inline(always)]
     unsafe fn evaluate(&self, scan: &mut ScanState, row: Fields) -> Option<Fields> {
+        check_cancel();
         // SAFETY: the expressions read only columns that the page has, and so leave the slot's own row
         // alone. It gets its arrays back, unless an error ends the query.
         unsafe {
@@ -241,11 +243,8 @@ impl PlanReader {
             {
                 return Output::Other;
             }
-            self.page.choose(
-                table.rd_att,
-                numbers.iter().fold(0, |all, number| all | 1 << (number - 1)),
-            );
-            output
+            let wanted = numbers.iter().fold(0, |all, number| all | 1 << (number - 1));
+            if self.page.choose(table.rd_att, wanted) { output } else { Output::Other }
         }
     }
 }

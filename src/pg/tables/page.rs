@@ -61,11 +61,11 @@ impl Page {
         }
     }
 
-    /// Chooses the columns to read, with a bit for each.
+    /// Chooses the columns to read, with a bit for each. False if they lie behind a C string.
     ///
     /// # Safety
     /// `columns` must be a table's, and live.
-    pub unsafe fn choose(&mut self, columns: pg_sys::TupleDesc, wanted: u64) {
+    pub unsafe fn choose(&mut self, columns: pg_sys::TupleDesc, wanted: u64) -> bool {
         self.steps.clear();
         self.steps.extend((0..MAX_COLUMNS - wanted.leading_zeros() as usize).map(|index| {
             // SAFETY: the caller vouches for the descriptor.
@@ -84,6 +84,7 @@ impl Page {
                 is_wanted: wanted >> index & 1 == 1,
             }
         }));
+        self.steps.iter().all(|step| step.length >= -1)
     }
 
     pub fn columns(&self) -> usize {

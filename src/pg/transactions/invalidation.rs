@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, Oid};
 
-use crate::pg::boundary::enter;
+use crate::pg::boundary::enter_unless_exiting;
 
 /// Has all sessions plan their statements on a relation again, once this transaction commits.
 pub fn invalidate_plans(relation: Oid) {
@@ -19,10 +19,10 @@ pub fn hear_changes() {
 /// Has the server call `W::changed` whenever the definition of a relation may have changed.
 pub fn watch_definitions<W: Watcher>() {
     extern "C-unwind" fn on_relation<W: Watcher>(_: pg_sys::Datum, relation: Oid) {
-        enter(|| W::changed((relation != Oid::INVALID).then_some(relation)));
+        enter_unless_exiting(|| W::changed((relation != Oid::INVALID).then_some(relation)));
     }
     extern "C-unwind" fn on_schema<W: Watcher>(_: pg_sys::Datum, _: i32, _: u32) {
-        enter(|| W::changed(None));
+        enter_unless_exiting(|| W::changed(None));
     }
     let (schemas, nothing) =
         (pg_sys::SysCacheIdentifier::NAMESPACEOID as i32, pg_sys::Datum::null());

@@ -53,6 +53,20 @@ pub fn attempt<T>(tolerated: SqlState, work: impl FnOnce() -> T) -> Option<T> {
     }
 }
 
+/// As [`attempt`], for any error that a function raises about its arguments. In a parallel query,
+/// which can have no subtransaction, this gives `None` untried.
+pub fn if_data_allows<T>(work: impl FnOnce() -> T) -> Option<T> {
+    // SAFETY: this reads the transaction's state.
+    if unsafe { pg_sys::IsInParallelMode() } {
+        return None;
+    }
+    let classes = [SqlState::ERRCODE_DATA_EXCEPTION, SqlState::ERRCODE_FEATURE_NOT_SUPPORTED];
+    match catch(work) {
+        Err(error) if !classes.into_iter().any(|class| error.is_of_class(class)) => error.raise(),
+        outcome => outcome.ok(),
+    }
+}
+
 /// Runs `work` in a subtransaction. If it fails, undoes it and releases the locks that it took.
 pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Caught> {
     // SAFETY: this is how PL/pgSQL runs a block with an EXCEPTION clause. The subtransaction ends
@@ -108,7 +122,7 @@ pub fn watch_endings<E: Ending>() {
     use pg_sys::XactEvent::*;
 
     extern "C-unwind" fn on_event<E: Ending>(event: Type, _: *mut std::ffi::c_void) {
-        crate::pg::boundary::enter(|| match event {
+        crate::pg::boundary::enter_unless_exiting(|| match event {
             XACT_EVENT_PRE_COMMIT => E::before_commit(),
             XACT_EVENT_PRE_PREPARE => E::before_prepare(),
             XACT_EVENT_COMMIT | XACT_EVENT_ABORT | XACT_EVENT_PREPARE => E::forget(),

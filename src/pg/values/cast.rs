@@ -12,9 +12,10 @@ use pgrx::pg_sys::{self, CoercionContext, CoercionForm, Oid};
 use crate::pg::column::{ColumnType, Equality};
 use crate::pg::error::{Report, SqlState};
 use crate::pg::evaluate::{Evaluator, Program};
+use crate::pg::memory::Context;
 use crate::pg::tree::Expr;
 use crate::pg::value::Value;
-use crate::pg::{build, names};
+use crate::pg::{build, catalog, names};
 
 /// A conversion from one type to a column's. It lives in the memory context that it was made in.
 pub struct ExactCast {
@@ -140,6 +141,37 @@ impl Cast {
     fn apply<'value>(&mut self, value: Value<'value>) -> Option<Value<'value>> {
         // SAFETY: the value is of the placeholder's type, and the result of the cast's.
         unsafe { Some(Value::new(self.program.run_with(Some(value.datum(self.from)))?, self.to)) }
+    }
+}
+
+/// A domain's constraints. It lives in the memory context that it was made in.
+pub struct DomainCheck {
+    domain: Oid,
+    cache: *mut std::ffi::c_void,
+    context: Context,
+}
+
+impl DomainCheck {
+    pub fn new(domain: Oid) -> Self {
+        Self { domain, cache: null_mut(), context: Context::current() }
+    }
+
+    /// Raises the error that a cast would, unless `value` meets them.
+    pub fn require(&mut self, value: Option<Value>) {
+        let datum = value.map_or(pg_sys::Datum::null(), |value| {
+            assert_eq!(catalog::base_type(value.type_oid()), catalog::base_type(self.domain));
+            value.datum(value.type_oid())
+        });
+        // SAFETY: the value is of the domain's base type, and the cache lives in the context.
+        unsafe {
+            pg_sys::domain_check(
+                datum,
+                value.is_none(),
+                self.domain,
+                &mut self.cache,
+                self.context.as_raw(),
+            )
+        }
     }
 }
 

@@ -123,19 +123,46 @@ fn data_that_follows_its_schema_brings_the_history() {
 #[test]
 fn the_data_of_a_dump_cannot_enter_another_history() {
     let (source, copy) = (Database::fresh(), Database::fresh());
+    let write = |times: usize| "UPDATE t SET v = v + 1;".repeat(times);
+    // The dump has versions 3 and 4, which clash with none of the copy's, and sets its sequence back.
     source.psql(&format!(
-        "{PLAIN}; INSERT INTO t VALUES (1, 1, 1); CALL tally.keep_versions('t'); UPDATE t SET v = 2"
+        "{PLAIN}; INSERT INTO t VALUES (1, 1, 0); CALL tally.keep_versions('t', '0');
+         {} CALL tally.compact('t'); {}",
+        write(3),
+        write(1)
     ));
-    copy.execute(&format!("{PLAIN}; CALL tally.keep_versions('t')"));
+    copy.execute(&format!(
+        "{PLAIN}; CALL tally.keep_versions('t'); SELECT setval('tally_history.batches_1', 50)"
+    ));
     let data = run(source.command("pg_dump").args(["--data-only", "--disable-triggers"]));
     copy.psql(&format!("\\set ON_ERROR_STOP off\n{data}"));
-    assert_eq!(all_versions(&copy), [State::new(), State::from([(1, (1, 2))])]);
+    copy.execute(&write(1));
+    let row = |v| State::from([(1, (1, v))]);
+    assert_eq!(all_versions(&copy), [State::new(), row(4), row(5)]);
+}
+
+#[test]
+fn a_session_that_is_ended_while_it_starts_a_batch_leaves_no_lock() {
+    let database = Database::fresh();
+    fill(&database);
+    let (mut holder, mut victim) = (database.connect(), database.connect());
+    let pid: i32 = victim.query_one("SELECT pg_backend_pid()", &[]).unwrap().get(0);
+    holder.batch_execute("BEGIN; ALTER SEQUENCE tally_history.batches_1 CACHE 1").unwrap();
+    let locks = |condition| {
+        database.psql(&format!("SELECT count(*) FROM pg_locks WHERE pid = {pid} AND {condition}"))
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| victim.batch_execute("DELETE FROM t").unwrap_err());
+        wait_until("it waits for the sequence", || locks("NOT granted") == "1");
+        database.execute(&format!("SELECT pg_terminate_backend({pid}, 10000)"));
+    });
+    holder.batch_execute("COMMIT; BEGIN; LOCK t NOWAIT").unwrap();
 }
 
 #[test]
 fn a_history_that_is_restored_in_part_refuses_writes() {
     for damage in
-        ["DELETE FROM tally.version_stores", "ALTER SEQUENCE tally_history.batches_1 RESTART 2"]
+        ["DELETE FROM tally.version_stores", "ALTER SEQUENCE tally_history.batches_1 RESTART"]
     {
         let database = Database::fresh();
         fill(&database);

@@ -141,7 +141,8 @@ fn run(seed: u64) {
             let id = rng.i32(0..KEYS);
             oldest = since;
             database.execute(&format!(
-                "UPDATE tally_history.versions_1 SET committed_at = '2001-01-01' WHERE version <= {oldest};
+                "ALTER TABLE tally_history.versions_1 DROP CONSTRAINT IF EXISTS own_entries;
+                UPDATE tally_history.versions_1 SET committed_at = '2001-01-01' WHERE version <= {oldest};
                  CALL tally.compact('t'); CALL tally.erase('t', 'id = {id}')"
             ));
             if versions[versions.len() - 1].contains_key(&id) {

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from bench.cubes import CUBE, DIMENSIONS, MEASURES, create_cube
 from bench.engines import Lab
-from bench.model import Case, Engine, Query, Suite, Target
+from bench.model import Case, Engine, Query, Suite, Table, Target
 from bench.sessions import PLAIN, Loaded, Variant, unless_exists
 
 FLOOR = "the nearest SQL"
@@ -24,10 +24,11 @@ DAYS = f"""
 LEDGER = f"""
     CREATE TABLE ledger AS SELECT row_number() OVER () AS id, user_id FROM events WHERE {WEEK};
     ALTER TABLE ledger ADD PRIMARY KEY (id)"""
-SKETCHES = """
-    CREATE TABLE day_sketches AS
-    SELECT a, a AS b, a::bytea AS bytes, a::text AS text
-    FROM (SELECT tally.sketch_build_agg(user_id) FROM events GROUP BY day, channel) AS built(a)"""
+SKETCHES = Table(
+    "day_sketches",
+    """SELECT a, a AS b, a::bytea AS bytes, a::text AS text
+    FROM (SELECT tally.sketch_build_agg(user_id) FROM events GROUP BY day, channel) AS built(a)""",
+)
 
 OVERWRITE = "CALL hg_insert_overwrite('days', '2026-03-01', 'TABLE first_day')"
 RELOAD = "DELETE FROM days WHERE day = '2026-03-01'; INSERT INTO days TABLE first_day"
@@ -57,6 +58,7 @@ def case(
     engine: Engine, name: str, ours: str, floor: str, *before: str, with_history: bool = False
 ) -> Case:
     """Both sides run in a transaction that is rolled back."""
+    tables = (SKETCHES,) if SKETCHES.name in ours else ()
     first, last = ((KEEP, CHANGE), (STOP,)) if with_history else ((), ())
 
     def query(on: Engine, sql: str) -> Query:
@@ -68,7 +70,7 @@ def case(
 
 
 def suites(lab: Lab) -> Iterator[Suite]:
-    tables = {"days": DAYS, "ledger": LEDGER, "day_sketches": SKETCHES}
+    tables = {"days": DAYS, "ledger": LEDGER}
     set_up = [unless_exists(name, sql) for name, sql in tables.items()]
     tally = Loaded(lab, statements=[*set_up, f"VACUUM ANALYZE first_day, {', '.join(tables)}"])
     cubed = Loaded(lab, "cube", CUBE)

@@ -27,6 +27,7 @@ use crate::pg::transaction::{self, Lock};
 use crate::pg::value::Value;
 use crate::pg::{names, sequence, snapshot};
 
+/// How many times as long as a whole read of a table took, to wait before the next.
 const PAUSES_PER_READ: u32 = 20;
 
 /// Whether the caller has made ready to add keys to a dictionary. That lasts for its `Epoch`.

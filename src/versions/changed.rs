@@ -121,17 +121,12 @@ impl Changed {
                         if !changed.add(part) {
                             return;
                         }
+                        let mut first = Some(Place::of(row));
                         // Only a batch that is not committed can have several entries for a key.
-                        let first = match batch == point.own_batch {
-                            false => Some(Place::of(row)),
-                            true => {
-                                point
-                                    .first_entry(
-                                        &(0..key.len()).map(part).collect::<std::vec::Vec<_>>(),
-                                    )
-                                    .0
-                            }
-                        };
+                        if batch == point.own_batch {
+                            let key: std::vec::Vec<_> = (0..key.len()).map(part).collect();
+                            (first, _) = point.first_entry(&key);
+                        }
                         if let Some(first) = first {
                             changed.first_entries.add(first.number());
                         }

@@ -22,11 +22,9 @@ pub fn require_fit(table: Oid, store: &Store, chosen: impl Fn(&Column) -> bool) 
     }
     let table = Relation::open(table, TableLock::BlockWriters);
     let mut holders = vec![store.rows];
-    if sql::select_one(
-        "SELECT EXISTS (SELECT FROM pg_constraint WHERE contypid <> 0 AND NOT convalidated)",
-    )
-    .flag(0)
-    {
+    let any_not_valid =
+        "SELECT FROM pg_constraint WHERE contypid <> 0 AND NOT convalidated LIMIT 1";
+    if !sql::select(any_not_valid).is_empty() {
         holders.extend(access::lock_tree(&table, TableLock::BlockWriters));
     }
     let holders = holders.into_iter().map(|oid| Relation::open(oid, TableLock::Read));

@@ -102,9 +102,12 @@ impl Page {
         // SAFETY: the caller vouches for the lines.
         self.cursors
             .extend(lines.iter().map_while(|&line| unsafe { Cursor::new(page, line, columns) }));
+        if self.cursors.is_empty() {
+            return 0;
+        }
         // Pages that were read in order tend to lie in neighbouring buffers.
         let is_in_order = std::mem::replace(&mut self.page, page).wrapping_add(SIZE) == page;
-        self.fetch_ahead = if is_in_order { SIZE.div_ceil(self.cursors.len().max(1)) } else { 0 };
+        self.fetch_ahead = if is_in_order { SIZE.div_ceil(self.cursors.len()) } else { 0 };
         let places = self.cursors.len() * columns;
         if self.values.len() < places {
             self.values.resize(places, Datum::null());

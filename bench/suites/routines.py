@@ -63,7 +63,12 @@ def case(
 
     def query(on: Engine, sql: str) -> Query:
         return Query(
-            on, sql, same_answer=False, before=(*first, "BEGIN", *before), after=("ROLLBACK", *last)
+            on,
+            sql,
+            tables,
+            same_answer=False,
+            before=(*first, "BEGIN", *before),
+            after=("ROLLBACK", *last),
         )
 
     return Case(name, query(engine, ours), (query(Variant(engine, FLOOR, PLAIN), floor),))

@@ -116,7 +116,9 @@ class Extension:
 
     @cached_property
     def _script_digest(self) -> str:
-        return digest(str(self._lab.server.execute(INSTALL_SCRIPT, [self._extension]).fetchone()))
+        [(script,)] = self._lab.server.execute(INSTALL_SCRIPT, [self._extension]).fetchall()
+        # Files that do not depend on each other may come in any order.
+        return digest(str(sorted(str(script).splitlines())))
 
     @cached_property
     def _connection(self) -> psycopg.Connection[TupleRow]:

@@ -48,7 +48,7 @@ impl Gathering<'_> {
                 let mut ids = Vec::new_in(context);
                 for rows in cells.groups().iter() {
                     ids.clear();
-                    let mut distinct = 1 << 16;
+                    let mut distinct = 1 << 20;
                     for set in places_in(rows, places) {
                         // Many sets of the same ids must not pile up.
                         if ids.len() > 2 * distinct {

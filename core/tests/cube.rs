@@ -10,26 +10,35 @@ use tally_core::cube::decimal::{Decimal, MAX_BYTES};
 use tally_core::cube::idsets::{self, Counter, SetPlace, SortedIds};
 use tally_core::cube::packed::{self, Packed};
 use tally_core::cube::rules::{RuleError, Rules};
-use tally_core::cube::{Extent, IdSpace, Keys, Lifetime, NO_ID, Same, Storage};
+use tally_core::cube::splitting::{self, SLOTS, Spread};
+use tally_core::cube::{Extent, IdSpace, Keys, Lifetime, NO_ID, Numbering, Same, Storage};
 
 /// One blob, with pages so small that a dictionary has many.
 #[derive(Default)]
-struct Memory(Vec<u8>);
+struct Memory {
+    bytes: Vec<u8>,
+    read: u64,
+}
 
 impl Storage for Memory {
     const PAGE: usize = 100;
 
     fn read(&mut self, extent: Extent) -> &[u8] {
-        &self.0[extent.offset as usize..][..extent.length as usize]
+        self.read += extent.length;
+        &self.bytes[extent.offset as usize..][..extent.length as usize]
     }
 
     fn append(&mut self, _: Lifetime, bytes: &[u8]) -> Extent {
-        self.0.extend(bytes);
-        Extent { blob: 0, offset: (self.0.len() - bytes.len()) as u64, length: bytes.len() as u64 }
+        self.bytes.extend(bytes);
+        Extent {
+            blob: 0,
+            offset: (self.bytes.len() - bytes.len()) as u64,
+            length: bytes.len() as u64,
+        }
     }
 
     fn start_page(&mut self, _: Lifetime) {
-        self.0.resize(self.0.len().next_multiple_of(Self::PAGE), 0);
+        self.bytes.resize(self.bytes.len().next_multiple_of(Self::PAGE), 0);
     }
 }
 
@@ -61,16 +70,44 @@ fn rules_allow_as_many_cuboids_as_kylin_counts() {
     assert_eq!(cuboids(8, None, None), Err(RuleError::TooMany(200)));
 }
 
-/// Batches of keys get ids as a map would give them, however the dictionary is stored in between.
+fn keys_of(batch: &[Option<Vec<u8>>]) -> Keys<Standalone> {
+    let mut keys = Keys::new(Standalone);
+    batch.iter().for_each(|key| keys.push(key.as_deref()));
+    keys
+}
+
+/// The ids that a refresh gives to `rows`, when it has memory for a small share of `pretended` ones.
+fn number(
+    (rows, pretended): (&[Option<Vec<u8>>], u64),
+    space: &mut IdSpace,
+    same: Same,
+    memory: &mut Memory,
+) -> Vec<u32> {
+    let (mut numbering, mut ids) =
+        (Numbering::new(pretended, same.is_some(), 1 << 20, Standalone), Vec::new());
+    for batch in rows.chunks(40) {
+        numbering.add(&keys_of(batch), space, 0, memory);
+    }
+    numbering.finish(space, same, memory, |more| ids.extend(more));
+    space.dictionary.store(memory, Standalone);
+    ids
+}
+
+/// Batches of keys get ids as a map would give them, whichever way each of them comes.
 fn check_ids(batches: Vec<Vec<Option<Vec<u8>>>>, is_integer: bool, is_folded: bool) {
     let (mut space, mut memory) = (IdSpace::new(is_integer), Memory::default());
     let (mut id_of, mut key_of) = (HashMap::new(), HashMap::new());
     for (index, batch) in batches.iter().enumerate() {
-        let mut keys = Keys::new(Standalone);
-        batch.iter().for_each(|key| keys.push(key.as_deref()));
         let mut fold = |a: &[u8], b: &[u8]| a.eq_ignore_ascii_case(b);
         let same: Same = if is_folded { Some(&mut fold) } else { None };
-        for (key, id) in batch.iter().zip(space.assign(&keys, 0, same, &mut memory)) {
+        let ids = if index % 4 == 0 {
+            space.dictionary.store(&mut memory, Standalone);
+            number((batch, 1000 * batch.len() as u64), &mut space, same, &mut memory)
+        } else {
+            space.assign(&keys_of(batch), 0, same, &mut memory).to_vec()
+        };
+        assert_eq!(ids.len(), batch.len());
+        for (key, id) in batch.iter().zip(ids) {
             let key = key
                 .as_ref()
                 .map(|key| if is_folded { key.to_ascii_lowercase() } else { key.clone() });
@@ -81,6 +118,46 @@ fn check_ids(batches: Vec<Vec<Option<Vec<u8>>>>, is_integer: bool, is_folded: bo
         if index % 3 == 1 {
             space.dictionary.store(&mut memory, Standalone);
         }
+    }
+}
+
+#[test]
+fn numbering_many_keys_reads_little_and_keeps_the_ids_dense_and_in_order() {
+    const KEYS: usize = 150_000;
+    let rows: Vec<_> =
+        (0..2 * KEYS).map(|row| Some(format!("key {}", row % KEYS).into_bytes())).collect();
+    let (mut space, mut memory) = (IdSpace::new(false), Memory::default());
+    let ids = number((&rows, rows.len() as u64), &mut space, None, &mut memory);
+    assert_eq!(ids[..KEYS], ids[KEYS..]);
+    assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), KEYS);
+    assert!((0..KEYS).all(|row| row.abs_diff(ids[row] as usize) < KEYS / 30));
+    assert!(memory.read < 80 * rows.len() as u64, "{} bytes", memory.read);
+
+    let limit = space.limit();
+    assert_eq!(number((&rows, rows.len() as u64), &mut space, None, &mut memory), ids);
+    assert_eq!(space.limit(), limit);
+}
+
+#[test]
+fn large_cuboids_share_splits_and_the_others_are_merged() {
+    let even = |values: usize| -> Spread {
+        std::array::from_fn(|slot| if slot < values { 1_000_000 / values as u64 } else { 0 })
+    };
+    let mut skewed = [100; SLOTS];
+    skewed[7] = 900_000;
+    let spreads = [even(1), even(500), even(200), even(20), skewed];
+    let cuboids = [0b00001, 0b00011, 0b00111, 0b01011, 0b01101, 0b01001, 0b10001, 0b00101];
+    let mut wanted: Vec<_> = (0..cuboids.len()).collect();
+    let splits = splitting::plan(&cuboids, &mut wanted, &spreads, 20_000);
+    let served: Vec<_> = splits.iter().map(|it| (it.dimension, it.cuboids.as_slice())).collect();
+    assert_eq!(served, [(1, &[1, 2, 3][..]), (2, &[4, 7])]);
+    assert_eq!(wanted, [0, 5, 6]);
+    for split in splits {
+        let mut rows = vec![0; split.piles];
+        (0..SLOTS).for_each(|slot| {
+            rows[usize::from(split.pile_of_slot[slot])] += spreads[split.dimension][slot]
+        });
+        assert!(rows.iter().all(|rows| (1..=1_000_000 / 32).contains(rows)), "{rows:?}");
     }
 }
 
@@ -182,6 +259,11 @@ proptest! {
         for count in 0..=places.len() {
             let union: BTreeSet<_> = expected.range(..count as u32).flat_map(|cell| cell.1).collect();
             prop_assert_eq!(counter.count(&places[..count], &mut memory), union.len() as u64);
+
+            let (mut united, mut direct) = (tally_core::Vec::new_in(Standalone), tally_core::Vec::new_in(Standalone));
+            let found = idsets::write_union(places[..count].iter().copied(), sorted.width(), &mut memory, &mut united);
+            idsets::write(&union.iter().map(|id| **id).collect::<Vec<_>>(), sorted.width(), &mut direct);
+            prop_assert_eq!((found as usize, united), (union.len(), direct));
         }
     }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use pgrx::pg_sys::Oid;
 use tally_core::sketch::Precision;
 
-use super::build::{Builder, Recipe, SegmentSpool, Source, Spooled};
+use super::build::{Builder, Chunk, Recipe, RowSpool, Source, Spooled};
 use super::changes::marks::{Mark, Relied};
 use super::changes::triggers::{self, Watch};
 use super::changes::{Stale, Survey, leaves_of, truncation};
@@ -227,7 +227,7 @@ fn left_stale<T>(table: &Relation, why: &str) -> Option<T> {
 /// The rows to build from.
 struct Rows {
     recipe: Recipe,
-    spool: SegmentSpool,
+    spool: RowSpool,
     segments: Vec<Spooled>,
     census: Option<Census>,
 }
@@ -241,11 +241,13 @@ impl Rows {
         let recipe = Recipe::of_cube(definition);
         let (mut source, mut census) = (Source::new(definition, &recipe), Census::new(&recipe));
         let (mut spool, mut segments) = (
-            SegmentSpool::new(recipe.inputs.len(), kept_segments, memory(), Context::current()),
+            RowSpool::new(recipe.inputs.len(), (memory() / 4, memory() / 4), Context::current()),
             Vec::new(),
         );
         for stale in stale {
-            spool.fill(&mut source, stale, &mut segments, |input, key| census.note(input, key));
+            spool.fill(&mut source, stale, (&mut segments, kept_segments), |input, key| {
+                census.note(input, key)
+            });
         }
         Self { recipe, spool, segments, census: Some(census) }
     }
@@ -264,7 +266,7 @@ impl Rows {
     }
 
     fn count(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.rows).sum()
+        self.segments.iter().map(|segment| segment.pile.rows).sum()
     }
 
     fn new_manifest(
@@ -301,7 +303,13 @@ impl Rows {
             manifest.cuboids.iter().map(|it| definition.stored(it.dimensions)).collect();
         let (table_rows, precision) =
             (manifest.rows() + self.count(), sketch::precision_from(Some(manifest.precision)));
+        let (id_spaces, budget) = (&mut manifest.id_spaces, Chunk::budget_of(memory() / 4 * 3));
         let mut reported = Instant::now();
+        Builder { definition, store, id_spaces, precision, table_rows, budget }.number(
+            &mut self.recipe,
+            &mut self.spool,
+            &mut self.segments,
+        );
         for (done, spooled) in self.segments.iter().enumerate() {
             if reported.elapsed() > PROGRESS_EVERY {
                 let message = format!(
@@ -313,16 +321,15 @@ impl Rows {
                 reported = Instant::now();
             }
             let (entries, directory) = store.with_blob(|store| {
-                let (id_spaces, budget) = (&mut manifest.id_spaces, memory() / 4 * 3);
                 Builder { definition, store, id_spaces, precision, table_rows, budget }
-                    .store_segment((&mut self.spool, spooled), &self.recipe, &cuboids)
+                    .store_segment((&mut self.spool, &spooled.pile), &self.recipe, &cuboids)
             });
             for (cuboid, entry) in manifest.cuboids.iter_mut().zip(entries) {
                 (cuboid.cells, cuboid.bytes) =
                     (cuboid.cells + entry.cells, cuboid.bytes + entry.bytes);
             }
             let segment = super::storage::Segment {
-                rows: spooled.rows,
+                rows: spooled.pile.rows,
                 times: spooled.times,
                 directory,
                 built_at: calendar::now(),

@@ -11,7 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Extent, Lifetime, NO_ID, Storage};
+use super::{Extent, Lifetime, NO_ID, Storage, read_array};
 use crate::sort::sort;
 use crate::tagging::{bytes_of, filled};
 use crate::{Append, Host, Vec};
@@ -81,9 +81,7 @@ struct Fence {
 
 impl Run {
     fn fences<H: Host>(self, storage: &mut impl Storage, host: H) -> Vec<Fence, H> {
-        let mut fences = Vec::new_in(host);
-        fences.append_slice(bytemuck::cast_slice(storage.read(self.fences)));
-        fences
+        read_array(self.fences, storage, host)
     }
 
     fn block(self, fence: Fence) -> Extent {
@@ -105,14 +103,13 @@ impl Dictionary {
         storage: &mut impl Storage,
         mut new_id: impl FnMut() -> u32,
     ) {
-        let (host, hashed) = (keys.host(), if same.is_some() { 8 } else { usize::MAX });
+        let (host, is_opaque) = (keys.host(), same.is_some());
         let mut is_same = |a: &[u8], b: &[u8]| a == b || same.as_mut().is_some_and(|it| it(a, b));
         let key_of = |entry: u64| keys.get(entry as u32 as usize).expect("it is not NULL");
         // Each entry is a hash above a row.
         let mut entries = Vec::with_capacity_in(ids.len(), host);
         entries.extend((0..ids.len()).filter(|&row| ids[row] == NO_ID).filter_map(|row| {
-            let key = keys.get(row)?;
-            Some(xxh3_64(&key[..hashed.min(key.len())]) << 32 | row as u64)
+            Some(u64::from(hash_of(keys.get(row)?, is_opaque)) << 32 | row as u64)
         }));
         sort(&mut entries, host);
 
@@ -175,6 +172,30 @@ impl Dictionary {
         repeats.iter().for_each(|&(row, first)| ids[row as usize] = ids[first as usize]);
     }
 
+    /// Takes in the keys that `copies` of this dictionary have gained, each of higher hashes than the
+    /// one before. They make one run as they lie.
+    pub(super) fn join(
+        &mut self,
+        copies: impl IntoIterator<Item = Self>,
+        storage: &mut impl Storage,
+        host: impl Host,
+    ) {
+        let first_new = self.0.len();
+        assert_eq!(self.stored().count(), first_new, "a copy may merge runs that are not stored");
+        let (mut fences, mut keys) = (Vec::new_in(host), 0);
+        for mut copy in copies.into_iter().filter(|copy| copy.0.len() > first_new) {
+            if copy.0.len() > first_new + 1 {
+                copy.merge_from(first_new, Lifetime::Statement, storage, host);
+            }
+            fences.append_slice(storage.read(copy.0[first_new].fences));
+            keys += copy.0[first_new].keys;
+        }
+        if keys > 0 {
+            let fences = storage.append(Lifetime::Statement, &fences);
+            self.0.push(Run { fences, keys, is_stored: false });
+        }
+    }
+
     /// Writes the keys that are not yet stored to the open stored blob. That may replace some runs.
     pub fn store(&mut self, storage: &mut impl Storage, host: impl Host) {
         let first_new = self.stored().count();
@@ -218,6 +239,12 @@ impl Dictionary {
         }
         self.0.push(merged.finish(storage));
     }
+}
+
+/// `is_opaque` tells whether the key is compared by a [`Same`].
+#[inline]
+pub(super) fn hash_of(key: &[u8], is_opaque: bool) -> u32 {
+    xxh3_64(if is_opaque { &key[..8] } else { key }) as u32
 }
 
 #[inline(always)]

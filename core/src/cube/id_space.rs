@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::dictionary::Dictionary;
 use super::{Keys, Same, Storage};
 use crate::tagging::filled;
-use crate::{Host, Vec};
+use crate::{Host, Limit, Vec};
 
 /// Stands for NULL.
 pub const NO_ID: u32 = u32::MAX;
@@ -45,8 +45,23 @@ impl IdSpace {
         same: Same,
         storage: &mut impl Storage,
     ) -> Vec<u32, H> {
-        let host = keys.host();
-        let mut ids = filled(NO_ID, keys.count(), host);
+        let mut ids = self.ids_in_blocks(keys, table_rows);
+        if !self.gives_blocks {
+            let mut dictionary = std::mem::take(&mut self.dictionary);
+            dictionary
+                .assign(keys, &mut ids, same, storage, || self.claim(self.limit(), keys.host()));
+            self.dictionary = dictionary;
+        }
+        ids
+    }
+
+    /// The id of each row whose key needs no dictionary.
+    pub(super) fn ids_in_blocks<H: Host>(
+        &mut self,
+        keys: &Keys<H>,
+        table_rows: u64,
+    ) -> Vec<u32, H> {
+        let mut ids = filled(NO_ID, keys.count(), keys.host());
         if self.gives_blocks {
             self.give_blocks(keys, table_rows);
         }
@@ -58,13 +73,15 @@ impl IdSpace {
                 *id = first.map_or(NO_ID, |first| first | u32::from(key as u16));
             }
         }
-        if !self.gives_blocks {
-            self.dictionary.assign(keys, &mut ids, same, storage, || {
-                self.limit = host.add_ids(self.limit, 1);
-                self.limit - 1
-            });
-        }
         ids
+    }
+
+    /// Gives out an id that no key has yet.
+    #[inline]
+    pub(super) fn claim(&mut self, id: u64, host: impl Host) -> u32 {
+        let end = u32::try_from(id + 1).unwrap_or_else(|_| host.refuse(Limit::DistinctIds));
+        self.limit = self.limit.max(end);
+        end - 1
     }
 
     fn give_blocks<H: Host>(&mut self, keys: &Keys<H>, table_rows: u64) {

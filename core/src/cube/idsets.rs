@@ -3,7 +3,7 @@
 use super::cells::{Cells, into_starts};
 use super::packed::width_of;
 use super::{Extent, NO_ID, Storage};
-use crate::bitmap::{Bitmap, Flat, from_values};
+use crate::bitmap::{Accumulator, Bitmap, Flat, from_values};
 use crate::sort::sort;
 use crate::tagging::filled;
 use crate::{Append, Host, Vec};
@@ -60,18 +60,59 @@ impl<H: Host> SortedIds<H> {
 #[inline]
 pub fn write<H: Host>(ids: &[u32], width: usize, out: &mut Vec<u8, H>) {
     if let [first, .., last] = *ids
-        && ids.len() >= IDS_PER_CONTAINER * (1 + (last >> 16) - (first >> 16)) as usize
+        && is_dense((first, last), ids.len())
     {
         let bitmap = from_values(ids, *out.allocator());
         if bitmap.view().serialized_size() < width * ids.len() {
             return out.append_slice(bitmap.view().as_bytes());
         }
     }
+    write_list(ids.iter().copied(), width, out);
+}
+
+#[inline]
+fn is_dense((first, last): (u32, u32), count: usize) -> bool {
+    count >= IDS_PER_CONTAINER * (1 + (last >> 16) - (first >> 16)) as usize
+}
+
+#[inline]
+fn write_list<H: Host>(ids: impl Iterator<Item = u32>, width: usize, out: &mut Vec<u8, H>) {
     for id in ids {
         let end = out.len() + width;
         out.append_slice(&id.to_le_bytes());
         out.truncate(end);
     }
+}
+
+/// Appends the union of `sets` as [`write`] would, and returns how many ids it has.
+pub fn write_union<H: Host>(
+    sets: impl Iterator<Item = SetPlace>,
+    width: usize,
+    storage: &mut impl Storage,
+    out: &mut Vec<u8, H>,
+) -> u32 {
+    let host = *out.allocator();
+    let mut union = Accumulator::<u32, H>::new(host);
+    for set in sets {
+        host.check_cancel();
+        let bytes = storage.read(set.extent());
+        match set.list_width() {
+            Some(width) => for_each_listed(bytes, width, |id| union.insert(id)),
+            None => union.fold(Bitmap::new(bytes, host)),
+        }
+    }
+    union.with_result(|bitmap| {
+        let count = bitmap.cardinality() as usize;
+        let span = bitmap.min().zip(bitmap.max());
+        if span.is_some_and(|span| is_dense(span, count))
+            && bitmap.serialized_size() < width * count
+        {
+            out.append_slice(bitmap.as_bytes());
+        } else {
+            write_list(bitmap.values(), width, out);
+        }
+        count as u32
+    })
 }
 
 /// Where a cell's ids are, and how many.
@@ -108,7 +149,7 @@ impl SetPlace {
         (self.length as usize == width * self.count as usize).then_some(width)
     }
 
-    pub fn append_ids<H: Host>(self, storage: &mut impl Storage, out: &mut Vec<u32, H>) {
+    fn append_ids<H: Host>(self, storage: &mut impl Storage, out: &mut Vec<u32, H>) {
         let bytes = storage.read(self.extent());
         match self.list_width() {
             Some(width) => for_each_listed(bytes, width, |id| out.push(id)),
@@ -187,16 +228,4 @@ impl<H: Host> Counter<H> {
         self.ids.iter().for_each(|&id| bits[id as usize / 8] = 0);
         count
     }
-}
-
-/// Sorts `ids` and drops repeats.
-pub fn make_distinct<H: Host>(ids: &mut Vec<u32, H>) {
-    // The faster sort takes a second copy, which a cell of millions of ids has no room for.
-    if ids.len() > 1 << 19 {
-        ids.sort_unstable();
-    } else {
-        let host = *ids.allocator();
-        sort(ids, host);
-    }
-    ids.dedup();
 }

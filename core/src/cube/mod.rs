@@ -1,8 +1,9 @@
 //! The algorithms and byte formats of precomputed cubes.
 //!
 //! [`rules`] and [`choice`] say which cuboids a cube has, the latter from a [`sample`]. To build
-//! them, an [`IdSpace`] gives the counted keys dense ids, [`cells`] groups rows, and [`packed`],
-//! [`decimal`] and [`idsets`] turn each cell's measures into bytes.
+//! them, a [`Numbering`] gives the counted keys dense ids in an [`IdSpace`], [`splitting`] makes the
+//! rows fit in memory, [`cells`] groups them, and [`packed`], [`decimal`] and [`idsets`] turn each
+//! cell's measures into bytes.
 
 pub mod cells;
 pub mod choice;
@@ -10,14 +11,21 @@ pub mod decimal;
 mod dictionary;
 mod id_space;
 pub mod idsets;
+mod numbering;
 pub mod packed;
 pub mod rules;
 pub mod sample;
+pub mod splitting;
 
+use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
+
+use crate::tagging::filled;
+use crate::{Host, Vec};
 
 pub use dictionary::{Keys, Same};
 pub use id_space::{IdSpace, NO_ID};
+pub use numbering::Numbering;
 
 /// Some bytes in a [`Storage`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,4 +57,10 @@ pub trait Storage {
 
     /// Makes the next append start a page.
     fn start_page(&mut self, lifetime: Lifetime);
+}
+
+fn read_array<T: Pod, H: Host>(extent: Extent, storage: &mut impl Storage, host: H) -> Vec<T, H> {
+    let mut array = filled(T::zeroed(), extent.length as usize / size_of::<T>(), host);
+    bytemuck::cast_slice_mut(&mut array).copy_from_slice(storage.read(extent));
+    array
 }

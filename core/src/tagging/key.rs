@@ -135,7 +135,7 @@ impl<'a> Key<'a> {
     }
 
     /// Lends out the bytes that the key was made from.
-    #[inline]
+    #[inline(always)]
     pub fn with_bytes<T>(&self, work: impl FnOnce(&[u8]) -> T) -> T {
         let short = self.short_bytes();
         work(if self.is_long() { self.long } else { &short[..self.length as usize] })
@@ -147,7 +147,7 @@ impl<'a> Key<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn hash(&self) -> u64 {
+    pub fn hash(&self) -> u64 {
         StoredKey { words: self.words, length: self.length }.hash()
     }
 

@@ -12,10 +12,13 @@ use crate::pg::memory::Context;
 const MAX_BYTES: usize = 1 << 30;
 /// Fewer rows would make parts that are mostly overhead, whatever the memory setting says.
 const MIN_BYTES: usize = 1 << 20;
+/// What an id takes once it is sorted, and while it is gathered into its cell.
+const SORTED_ID_BYTES: usize = 20;
 
 pub enum Rows {
     Coded(Coded),
     Keys(Keys<Context>),
+    Ids(Vec<u32, Context>),
 }
 
 /// Each different value once, and its number for each row.
@@ -65,27 +68,28 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    pub fn budget_of(memory: usize) -> usize {
+        memory.clamp(MIN_BYTES, MAX_BYTES)
+    }
+
     pub fn new(recipe: &Recipe, budget: usize, context: Context) -> Self {
         let column = |form| match form {
             Form::Value | Form::Presence => Rows::Coded(Coded::new(context)),
             Form::Key(_) | Form::Hash(_) | Form::Partial => Rows::Keys(Keys::new(context)),
+            Form::Id => Rows::Ids(Vec::new_in(context)),
         };
         Self {
             columns: recipe.inputs.iter().map(|input| column(input.form)).collect(),
             rows: 0,
             context,
-            budget: budget.clamp(MIN_BYTES, MAX_BYTES),
+            budget,
             working_bytes: 4 * recipe.dimensions.len().min(KEPT_STEPS) + 4 * recipe.facts.len(),
         }
     }
 
     #[inline(always)]
     pub fn push(&mut self, input: usize, key: Key) {
-        match &mut self.columns[input] {
-            Rows::Coded(coded) => coded.push(key),
-            Rows::Keys(keys) if key.is_null() => keys.push(None),
-            Rows::Keys(keys) => key.with_bytes(|bytes| keys.push(Some(bytes))),
-        }
+        self.columns[input].push(key);
     }
 
     /// Tells whether the chunk is full.
@@ -99,19 +103,30 @@ impl Chunk {
         let bytes = |column: &Rows| match column {
             Rows::Coded(coded) => coded.values.bytes() + 4 * self.rows,
             Rows::Keys(keys) => keys.memory(),
+            Rows::Ids(_) => SORTED_ID_BYTES * self.rows,
         };
         self.columns.iter().map(bytes).sum::<usize>() + self.rows * self.working_bytes
     }
 }
 
 impl Rows {
+    #[inline(always)]
+    pub fn push(&mut self, key: Key) {
+        match self {
+            Self::Coded(coded) => coded.push(key),
+            Self::Keys(keys) if key.is_null() => keys.push(None),
+            Self::Keys(keys) => key.with_bytes(|bytes| keys.push(Some(bytes))),
+            Self::Ids(ids) => ids.push(key.as_word() as u32),
+        }
+    }
+
     pub fn coded(&self) -> &Coded {
         let Self::Coded(coded) = self else { unreachable!("the input's form is coded") };
         coded
     }
 
     pub fn keys(&self) -> &Keys<Context> {
-        let Self::Keys(keys) = self else { unreachable!("the input's form is not coded") };
+        let Self::Keys(keys) = self else { unreachable!("the input's form has keys") };
         keys
     }
 }

@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, Datum, Oid};
 use tally_core::cube::cells::Cells;
 use tally_core::cube::decimal::Decimal;
-use tally_core::cube::packed;
+use tally_core::cube::{NO_ID, packed};
 use tally_core::{Append, Vec};
 
 use super::chunk::{Coded, Rows};
@@ -55,6 +55,7 @@ impl<'chunk> Folding<'chunk> {
             Rows::Keys(keys) => {
                 present.extend((0..keys.count()).map(|row| keys.get(row).is_some()))
             }
+            Rows::Ids(ids) => present.extend(ids.iter().map(|&id| id != NO_ID)),
         }
         if present.contains(&false) { Self::Presence(present) } else { Self::Rows }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tally_core::Vec;
 use tally_core::cube::cells::{self, Cells};
 use tally_core::cube::idsets::SortedIds;
-use tally_core::cube::{IdSpace, Keys, Lifetime, Same, Storage};
+use tally_core::cube::{IdSpace, Lifetime, Storage};
 use tally_core::sketch::Precision;
 use tally_core::tagging::{Mask, has};
 
@@ -15,7 +15,6 @@ use super::recipe::{Form, Recipe};
 use super::sets::Gathering;
 use crate::cube::definition::{Definition, Fold};
 use crate::cube::storage::{ColumnId, Encoding, Part, Store, Values};
-use crate::key::Kind;
 use crate::pg::memory::Context;
 
 /// The number under which a recipe lists [`ColumnId::Times`] as a dimension. A cube that has
@@ -29,7 +28,7 @@ pub struct Builder<'cube> {
     pub precision: Precision,
     /// About how many rows the source has.
     pub table_rows: u64,
-    /// The memory for one chunk.
+    /// The memory for one chunk, from [`Chunk::budget_of`].
     pub budget: usize,
 }
 
@@ -45,8 +44,7 @@ impl Builder<'_> {
         &mut self,
         recipe: &Recipe,
         mut chunk: Chunk,
-        cuboids: &[Mask],
-        lifetime: Lifetime,
+        cuboids: &[(Mask, Lifetime)],
         mut take: impl FnMut(usize, Part, &mut Store),
     ) {
         let context = chunk.context;
@@ -60,11 +58,15 @@ impl Builder<'_> {
             }
         }
         for (slot, &(number, input)) in prepared.iter_mut().zip(&recipe.facts) {
-            if let Some(input) = input.filter(|&it| recipe.inputs[it].form == Form::Key(number)) {
-                let keys =
-                    std::mem::replace(&mut chunk.columns[input], Rows::Keys(Keys::new(context)));
-                let ids = self.assign_ids(number, keys.keys());
-                drop(keys);
+            if let Some(input) =
+                input.filter(|_| self.definition.facts[number].fold == Fold::Distinct)
+                && recipe.inputs[input].form != Form::Partial
+            {
+                let emptied = Rows::Ids(Vec::new_in(context));
+                let ids = match std::mem::replace(&mut chunk.columns[input], emptied) {
+                    Rows::Ids(ids) => ids,
+                    keys => self.assign_ids(number, keys.keys()),
+                };
                 *slot = Some(Prepared::Gathering(Gathering::Ids(SortedIds::new(&ids, context))));
             }
         }
@@ -80,10 +82,11 @@ impl Builder<'_> {
         let dimensions: std::vec::Vec<_> = dimensions.collect();
         let mut out = Vec::new_in(context);
         cells::for_each_cuboid(
-            cuboids,
+            &cuboids.iter().map(|cuboid| cuboid.0).collect::<std::vec::Vec<_>>(),
             &dimensions,
             Cells::single(chunk.rows, context),
             |index, cells| {
+                let (cuboid, lifetime) = cuboids[index];
                 let mut part = Part { cells: cells.count as u32, columns: std::vec::Vec::new() };
                 let mut finish = |id, encoding, out: &mut Vec<u8, Context>, store: &mut Store| {
                     part.columns.push((id, encoding, store.append(lifetime, out)));
@@ -108,9 +111,7 @@ impl Builder<'_> {
                     }
                 }
                 let (examples, mut codes) = (cells.examples(), sizes);
-                for &(number, input) in
-                    recipe.dimensions.iter().filter(|it| has(cuboids[index], it.0))
-                {
+                for &(number, input) in recipe.dimensions.iter().filter(|it| has(cuboid, it.0)) {
                     let rows = coded(input);
                     codes
                         .iter_mut()
@@ -129,16 +130,6 @@ impl Builder<'_> {
                 take(index, part, self.store);
             },
         );
-    }
-
-    fn assign_ids(&mut self, fact: usize, keys: &Keys<Context>) -> Vec<u32, Context> {
-        let mut key_type = self.definition.facts[fact].key_type(keys.host());
-        let kind = key_type.kind();
-        // SAFETY: an opaque key is a hash of eight bytes, and then the image of a value.
-        let mut equal = |a: &[u8], b: &[u8]| unsafe { key_type.equal(&a[8..], &b[8..]) };
-        let same: Same = if kind == Kind::Opaque { Some(&mut equal) } else { None };
-        let space = self.id_spaces.entry(fact).or_insert_with(|| IdSpace::new(kind == Kind::Word));
-        space.assign(keys, self.table_rows, same, self.store)
     }
 
     fn prepare<'chunk>(

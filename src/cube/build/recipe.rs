@@ -18,7 +18,9 @@ pub enum Form {
     Presence,
     /// What equal values share, for this distinct count.
     Key(usize),
-    /// The hash of that, for this estimate.
+    /// The id that such a key was given.
+    Id,
+    /// The hash of such a key, for this estimate.
     Hash(usize),
     /// A count, or the place of a set, from a cell that is being merged.
     Partial,
@@ -116,7 +118,7 @@ impl Extractor {
     pub fn new(input: &Input, definition: &Definition, context: Context) -> Self {
         match input.form {
             Form::Value => Self::Value(Layout::of(input.base_type)),
-            Form::Presence | Form::Partial => Self::Presence,
+            Form::Presence | Form::Id | Form::Partial => Self::Presence,
             Form::Key(fact) => {
                 Self::Key(definition.facts[fact].key_type(context), Vec::new_in(context))
             }

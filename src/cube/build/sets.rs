@@ -41,25 +41,17 @@ impl Gathering<'_> {
         match *self {
             Self::Ids(ref sorted) => {
                 width = sorted.width();
-                sorted.for_each_cell(cells, |ids| writer.push_ids(ids, width, store));
+                sorted.for_each_cell(cells, |ids| {
+                    idsets::write(ids, width, &mut writer.waiting);
+                    writer.end_set(ids.len() as u32, store);
+                });
             }
             Self::IdSets(places, limit) => {
                 width = width_of(limit).max(1);
-                let mut ids = Vec::new_in(context);
                 for rows in cells.groups().iter() {
-                    ids.clear();
-                    let mut distinct = 1 << 20;
-                    for set in places_in(rows, places) {
-                        // Many sets of the same ids must not pile up.
-                        if ids.len() > 2 * distinct {
-                            crate::pg::boundary::check_cancel();
-                            idsets::make_distinct(&mut ids);
-                            distinct = distinct.max(ids.len());
-                        }
-                        set.append_ids(store, &mut ids);
-                    }
-                    idsets::make_distinct(&mut ids);
-                    writer.push_ids(&ids, width, store);
+                    let sets = places_in(rows, places);
+                    let count = idsets::write_union(sets, width, store, &mut writer.waiting);
+                    writer.end_set(count, store);
                 }
             }
             Self::Hashes(keys, precision) | Self::Sketches(keys, precision) => {
@@ -100,12 +92,6 @@ struct SetWriter {
 }
 
 impl SetWriter {
-    #[inline]
-    fn push_ids(&mut self, ids: &[u32], width: usize, store: &mut Store) {
-        idsets::write(ids, width, &mut self.waiting);
-        self.end_set(ids.len() as u32, store);
-    }
-
     #[inline]
     fn end_set(&mut self, count: u32, store: &mut Store) {
         self.counts.push(count);

@@ -92,7 +92,7 @@ impl<'cube> Source<'cube> {
                         let number = stale.includes(&key).then(|| {
                             numbers.get(&key).copied().unwrap_or_else(|| {
                                 // A build ends at these limits. A live read only counts the keys.
-                                if super::spool::past_limit(&key, count).is_none() {
+                                if super::segments::past_limit(&key, count).is_none() {
                                     numbers.insert(key.clone(), count);
                                 }
                                 count += 1;

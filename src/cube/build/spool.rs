@@ -1,110 +1,103 @@
-//! Sorts rows by segment, so that the source is read once in whatever order it has them.
+//! Keeps rows in piles, in memory up to a limit and beyond that on disk.
 
-use pgrx::pg_sys::Oid;
 use tally_core::Vec;
 use tally_core::tagging::Key;
 
-use super::source::Source;
-use crate::cube::changes::Stale;
-use crate::cube::definition::{SegmentKey, Span};
 use crate::pg::boundary::check_cancel;
-use crate::pg::error::{Report, SqlState};
 use crate::pg::memory::Context;
 use crate::pg::temp_file::TempFile;
 
-const MAX_SEGMENTS: usize = 100_000;
 const BLOCK_BYTES: usize = 128 << 10;
+/// How many ids of one input are read at a time.
+const BLOCK_IDS: u64 = 8 << 10;
 
 /// It must be [closed](Self::close), except after an error.
-pub struct SegmentSpool {
+pub struct RowSpool {
     file: TempFile,
-    inputs: usize,
-    /// The segments that the cube has besides these.
-    kept: usize,
-    /// The most that waits for its block to fill up.
+    /// For each input, where the ids start that are read in place of its keys.
+    ids: std::vec::Vec<Option<u64>>,
+    /// What waits for its block to fill up, and the most that may.
+    waiting: usize,
     waiting_limit: usize,
     buffer: Vec<u8, Context>,
 }
 
-/// The rows of one segment.
-pub struct Spooled {
-    pub leaf: Oid,
-    pub key: SegmentKey,
+/// Some rows of a spool.
+pub struct Pile {
     pub rows: u64,
-    pub times: Option<Span>,
+    /// The place of its first row among the [ids](RowSpool::append_ids).
+    pub first_row: u64,
     blocks: Vec<(u64, usize), Context>,
     waiting: Vec<u8, Context>,
 }
 
-impl SegmentSpool {
-    /// For rows of that many inputs. Reading takes a quarter of `memory`, and filling all of it.
-    pub fn new(inputs: usize, kept: usize, memory: usize, context: Context) -> Self {
-        let file = TempFile::new(memory / 4, context);
-        Self { file, inputs, kept, waiting_limit: memory / 4, buffer: Vec::new_in(context) }
+impl AsMut<Self> for Pile {
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
+impl RowSpool {
+    /// For rows of that many inputs. It may keep that much `memory` for rows that would else go to
+    /// disk, and take that much more while it is being filled.
+    pub fn new(inputs: usize, (memory, waiting_limit): (usize, usize), context: Context) -> Self {
+        let (file, buffer) = (TempFile::new(memory, context), Vec::new_in(context));
+        Self { file, ids: vec![None; inputs], waiting: 0, waiting_limit, buffer }
     }
 
-    /// Adds the `stale` rows of `leaf` to `segments`, and shows `watch` each of their inputs.
-    pub fn fill(
+    pub fn new_pile(&self) -> Pile {
+        let context = *self.buffer.allocator();
+        Pile { rows: 0, first_row: 0, blocks: Vec::new_in(context), waiting: Vec::new_in(context) }
+    }
+
+    /// Adds a row to one of the `piles` that are being filled. `write` appends each of its keys.
+    #[inline(always)]
+    pub fn push(
         &mut self,
-        source: &mut Source,
-        (leaf, stale): (Oid, &Stale),
-        segments: &mut std::vec::Vec<Spooled>,
-        mut watch: impl FnMut(usize, Key),
+        piles: &mut [impl AsMut<Pile>],
+        number: usize,
+        write: impl FnOnce(&mut Vec<u8, Context>),
     ) {
-        let (first, context, mut waiting) = (segments.len(), *self.buffer.allocator(), 0);
-        source.read(leaf, stale, &[], |row| {
-            if first + row.segment == segments.len() {
-                require_within_limits(row.key, self.kept + segments.len());
-                let (blocks, waiting) = (Vec::new_in(context), Vec::new_in(context));
-                segments.push(Spooled {
-                    leaf,
-                    key: row.key.clone(),
-                    rows: 0,
-                    times: None,
-                    blocks,
-                    waiting,
-                });
-            }
-            let segment = &mut segments[first + row.segment];
-            segment.rows += 1;
-            if let Some(time) = row.time {
-                segment.times =
-                    Some(segment.times.map_or((time, time), |it| (time.min(it.0), time.max(it.1))));
-            }
-            waiting -= segment.waiting.capacity();
-            row.for_each_input(|input, key| {
-                watch(input, key);
-                key.write(&mut segment.waiting);
-            });
-            waiting += segment.waiting.capacity();
-            if segment.waiting.len() >= BLOCK_BYTES {
-                self.flush(segment);
-            } else if waiting > self.waiting_limit {
-                self.flush_all(&mut segments[first..]);
-                waiting = 0;
-            }
-        });
-        self.flush_all(&mut segments[first..]);
+        let pile = piles[number].as_mut();
+        pile.rows += 1;
+        self.waiting -= pile.waiting.capacity();
+        write(&mut pile.waiting);
+        self.waiting += pile.waiting.capacity();
+        if pile.waiting.len() >= BLOCK_BYTES {
+            self.flush(pile);
+        } else if self.waiting > self.waiting_limit {
+            self.flush_all(piles);
+        }
     }
 
-    fn flush(&mut self, segment: &mut Spooled) {
-        if !segment.waiting.is_empty() {
-            let length = segment.waiting.len() + Key::PADDING;
-            segment.blocks.push((self.file.append(&segment.waiting), length));
+    fn flush(&mut self, pile: &mut Pile) {
+        if !pile.waiting.is_empty() {
+            let length = pile.waiting.len() + Key::PADDING;
+            pile.blocks.push((self.file.append(&pile.waiting), length));
             self.file.append(&[0; Key::PADDING]);
-            segment.waiting.clear();
+            pile.waiting.clear();
         }
     }
 
-    fn flush_all(&mut self, segments: &mut [Spooled]) {
-        for segment in segments {
-            self.flush(segment);
-            segment.waiting = Vec::new_in(*self.buffer.allocator());
+    /// Makes the piles that are being filled ready to read.
+    pub fn flush_all(&mut self, piles: &mut [impl AsMut<Pile>]) {
+        for pile in piles.iter_mut().map(AsMut::as_mut) {
+            self.flush(pile);
+            pile.waiting = Vec::new_in(*self.buffer.allocator());
         }
+        self.waiting = 0;
     }
 
-    pub fn rows_of<'spool>(&'spool mut self, segment: &'spool Spooled) -> SpooledRows<'spool> {
-        SpooledRows { spool: self, blocks: &segment.blocks, unread: &[], left: segment.rows }
+    /// Has the next rows read with `ids` in place of an input's keys. Each input comes in one go.
+    pub fn append_ids(&mut self, input: usize, ids: &[u32]) {
+        let start = self.file.append(bytemuck::cast_slice(ids));
+        self.ids[input].get_or_insert(start);
+    }
+
+    pub fn rows_of<'spool>(&'spool mut self, pile: &'spool Pile) -> PileRows<'spool> {
+        let context = *self.buffer.allocator();
+        let ids = self.ids.iter().map(|start| start.map(|_| Vec::new_in(context))).collect();
+        PileRows { spool: self, pile, blocks: &pile.blocks, unread: &[], ids, done: 0 }
     }
 
     pub fn close(mut self) {
@@ -112,17 +105,20 @@ impl SegmentSpool {
     }
 }
 
-pub struct SpooledRows<'spool> {
-    spool: &'spool mut SegmentSpool,
+pub struct PileRows<'spool> {
+    spool: &'spool mut RowSpool,
+    pile: &'spool Pile,
     blocks: &'spool [(u64, usize)],
     /// The rest of the block that was read last.
     unread: *const [u8],
-    left: u64,
+    /// For each input that has ids, the block of them that was read last.
+    ids: std::vec::Vec<Option<Vec<u8, Context>>>,
+    done: u64,
 }
 
-impl SpooledRows<'_> {
+impl PileRows<'_> {
     pub fn is_done(&self) -> bool {
-        self.left == 0
+        self.done == self.pile.rows
     }
 
     /// Shows `take` each input of the next row, if there is one.
@@ -136,29 +132,30 @@ impl SpooledRows<'_> {
             let &block = self.blocks.split_off_first().expect("a row is left");
             self.unread = self.spool.file.read(block, &mut self.spool.buffer);
         }
-        // SAFETY: the block stays where it is until the spool is used again, which takes this borrow.
+        let place = (self.done % BLOCK_IDS) as usize;
+        if place == 0 {
+            self.read_ids();
+        }
+        // SAFETY: the block stays where it is until the spool is written to or reads another into
+        // its buffer, and this borrow rules out the first.
         let mut unread = unsafe { &*self.unread };
-        (0..self.spool.inputs).for_each(|input| take(input, Key::take(&mut unread)));
-        (self.unread, self.left) = (unread, self.left - 1);
+        for (input, ids) in self.ids.iter().enumerate() {
+            let mut key = Key::take(&mut unread);
+            if let Some(ids) = ids {
+                key = Key::word(u32::from_ne_bytes(ids.as_chunks().0[place]).into());
+            }
+            take(input, key);
+        }
+        (self.unread, self.done) = (unread, self.done + 1);
         true
     }
-}
 
-/// What is wrong with a segment that comes after that many others.
-pub(super) fn past_limit(key: &SegmentKey, earlier: usize) -> Option<String> {
-    match key {
-        SegmentKey::Value(_, bytes) if bytes.len() > SegmentKey::MAX_BYTES => {
-            Some(format!("a value of segment_by is longer than {} bytes", SegmentKey::MAX_BYTES))
+    fn read_ids(&mut self) {
+        let (first, count) =
+            (self.pile.first_row + self.done, BLOCK_IDS.min(self.pile.rows - self.done));
+        let starts = self.spool.ids.iter().flatten();
+        for (start, ids) in starts.zip(self.ids.iter_mut().flatten()) {
+            self.spool.file.copy((start + 4 * first, 4 * count as usize), ids);
         }
-        _ => (earlier >= MAX_SEGMENTS)
-            .then(|| format!("the cube would have more than {MAX_SEGMENTS} segments")),
-    }
-}
-
-fn require_within_limits(key: &SegmentKey, earlier: usize) {
-    if let Some(message) = past_limit(key, earlier) {
-        Report::new(SqlState::ERRCODE_PROGRAM_LIMIT_EXCEEDED, message)
-            .hint("Segment by a column with fewer values, or by a longer bucket.")
-            .raise()
     }
 }

@@ -12,7 +12,7 @@ use tally_core::cube::sample::{self, Sample};
 use tally_core::sketch::{Precision, Sketch};
 use tally_core::tagging::Mask;
 
-use super::build::{Form, Recipe, SegmentSpool, Spooled};
+use super::build::{Form, Recipe, RowSpool, Spooled};
 use super::definition::{Definition, Fold, TimeType};
 use super::storage::Cuboid;
 use crate::key::Kind;
@@ -49,7 +49,7 @@ impl<'cube> Planner<'cube> {
     /// The recipe must be of the whole cube, with the dimensions in their own order.
     pub fn new(
         (definition, recipe, precision): (&'cube Definition, &'cube Recipe, Precision),
-        (spool, segments): (&mut SegmentSpool, &[Spooled]),
+        (spool, segments): (&mut RowSpool, &[Spooled]),
         (census, leaves): (Census, &[Oid]),
         memory: usize,
     ) -> Self {
@@ -72,7 +72,7 @@ impl<'cube> Planner<'cube> {
             };
         let inputs = census.0.into_iter().enumerate().map(input).collect();
         let pages = leaves.iter().map(|&leaf| Relation::locked(leaf).stored_bytes()).sum::<u64>();
-        let rows = segments.iter().map(|segment| segment.rows).sum::<u64>() as f64;
+        let rows = segments.iter().map(|segment| segment.pile.rows).sum::<u64>() as f64;
         Self {
             definition,
             recipe,

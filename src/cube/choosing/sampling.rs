@@ -4,7 +4,7 @@ use tally_core::cube::sample::Sample;
 use tally_core::sketch::{Precision, Sketch, hash_bytes, hash_word};
 use tally_core::tagging::{Interner, Key};
 
-use crate::cube::build::{Form, Recipe, SegmentSpool, Spooled};
+use crate::cube::build::{Form, Recipe, RowSpool, Spooled};
 use crate::pg::memory::Context;
 
 /// Estimates, as the rows go by, how many different values each input has and how long they are.
@@ -34,24 +34,24 @@ impl Census {
 
 /// Samples of about `limit` rows in all. A segment is as likely to be drawn as it is large.
 pub fn draw(
-    spool: &mut SegmentSpool,
+    spool: &mut RowSpool,
     segments: &[Spooled],
     inputs: usize,
     limit: usize,
 ) -> Vec<Sample<Context>> {
-    let rows: u64 = segments.iter().map(|segment| segment.rows).sum();
+    let rows: u64 = segments.iter().map(|segment| segment.pile.rows).sum();
     let draws = (limit as u64 * segments.len() as u64 / rows.max(1)).clamp(2, 32);
     let mut samples = Vec::new();
     let mut before = 0;
     for segment in segments {
         // How many of the evenly spaced points fall on its rows.
         let points_below = |row: u64| (2 * row * draws + rows) / (2 * rows);
-        let points = points_below(before + segment.rows) - points_below(before);
-        before += segment.rows;
+        let points = points_below(before + segment.pile.rows) - points_below(before);
+        before += segment.pile.rows;
         let (weight, share) = match segments.len() as u64 <= draws {
-            true => (1.0, (limit as u64 * segment.rows / rows).max(1000)),
+            true => (1.0, (limit as u64 * segment.pile.rows / rows).max(1000)),
             false => (
-                (points * rows) as f64 / (draws * segment.rows) as f64,
+                (points * rows) as f64 / (draws * segment.pile.rows) as f64,
                 limit as u64 * points / draws,
             ),
         };
@@ -63,7 +63,7 @@ pub fn draw(
 }
 
 fn sample_of(
-    spool: &mut SegmentSpool,
+    spool: &mut RowSpool,
     segment: &Spooled,
     inputs: usize,
     limit: u64,
@@ -72,18 +72,17 @@ fn sample_of(
     let host = Context::current();
     let mut columns: Vec<_> =
         (0..inputs).map(|_| (Interner::new(host), tally_core::Vec::new_in(host))).collect();
-    let (mut rows, mut taken) = (spool.rows_of(segment), 0);
-    for row in 0..segment.rows {
-        let is_taken = hash_word(row) % segment.rows < limit;
+    let (mut rows, mut taken) = (spool.rows_of(&segment.pile), 0);
+    for row in 0..segment.pile.rows {
+        let is_taken = hash_word(row) % segment.pile.rows < limit;
         taken += usize::from(is_taken);
         rows.next(|input, key| {
             if let (true, (values, codes)) = (is_taken, &mut columns[input]) {
                 // Only which values are the same matters, so none need be kept.
-                let hash = if key.is_null() { 0 } else { key.with_bytes(hash_bytes) };
-                codes.push(values.intern(Key::word(hash)));
+                codes.push(values.intern(Key::word(key.hash())));
             }
         });
     }
     let columns = columns.into_iter().map(|(values, codes)| (codes, values.len())).collect();
-    Sample { columns, rows: taken, segment_rows: segment.rows, weight, host }
+    Sample { columns, rows: taken, segment_rows: segment.pile.rows, weight, host }
 }

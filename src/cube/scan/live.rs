@@ -45,9 +45,14 @@ pub fn read(
             scratch.run(|| {
                 live.rows += chunk.rows as u64;
                 chunk.columns.push(Rows::Coded(spans_of(moments, times)));
-                builder.write(&recipe, chunk, &[Mask::MAX], Lifetime::Segment, |_, part, store| {
-                    live.parts.push(Part::write_all(&[part], Lifetime::Segment, store));
-                });
+                builder.write(
+                    &recipe,
+                    chunk,
+                    &[(Mask::MAX, Lifetime::Segment)],
+                    |_, part, store| {
+                        live.parts.push(Part::write_all(&[part], Lifetime::Segment, store));
+                    },
+                );
             });
         };
         for (leaf, stale) in stale {

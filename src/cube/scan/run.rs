@@ -11,7 +11,7 @@ use super::filter::{Filter, Selection, columns_in};
 use super::live::{self, Live};
 use super::merge::SetReader;
 use super::{Bounds, Output, Request};
-use crate::cube::build::Builder;
+use crate::cube::build::{Builder, Chunk};
 use crate::cube::changes::{Stale, Survey};
 use crate::cube::definition::Definition;
 use crate::cube::refresh;
@@ -245,7 +245,7 @@ impl Scan {
             .precision()
             .map_or_else(sketch::default_precision, |it| sketch::precision_from(Some(it)));
         let (definition, store, budget) =
-            (&self.definition, &mut self.store, settings::hash_memory());
+            (&self.definition, &mut self.store, Chunk::budget_of(settings::hash_memory()));
         live::read(
             Builder { definition, store, id_spaces, precision, table_rows, budget },
             &self.request,

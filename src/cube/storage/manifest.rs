@@ -78,8 +78,8 @@ pub struct Entry {
     pub bytes: u64,
 }
 
-/// Some cells, by column. A cuboid has several parts in a segment only if they did not fit in
-/// memory together, and then the same combination of values may be in more than one.
+/// Some cells, by column. A cuboid has several parts in a segment only if its rows did not fit
+/// in memory together, and then the same combination of values may be in more than one.
 #[derive(Serialize, Deserialize)]
 pub struct Part {
     pub cells: u32,
@@ -168,11 +168,11 @@ impl Segment {
 }
 
 impl Entry {
-    /// Ends a cuboid whose columns were stored from `start` on.
-    pub fn write(parts: &[Part], start: u64, store: &mut Store) -> Self {
+    /// Ends a cuboid whose parts took that many `bytes`.
+    pub fn write(parts: &[Part], bytes: u64, store: &mut Store) -> Self {
         let Extent { offset, length, .. } = Part::write_all(parts, Lifetime::Stored, store);
         let cells = parts.iter().map(|part| u64::from(part.cells)).sum();
-        Self { offset, length, cells, bytes: offset + length - start }
+        Self { offset, length, cells, bytes: bytes + length }
     }
 }
 

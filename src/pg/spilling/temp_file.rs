@@ -67,12 +67,20 @@ impl TempFile {
         if let Some(start) = offset.checked_sub(self.on_disk) {
             return &self.tail[start as usize..][..length];
         }
-        let from_disk = length.min((self.on_disk - offset) as usize);
-        buffer.resize(from_disk, 0);
-        // SAFETY: the file is open.
-        unsafe { version::read_exactly(self.file_at(offset), buffer) };
-        buffer.append_slice(&self.tail[..length - from_disk]);
+        self.copy((offset, length), buffer);
         buffer
+    }
+
+    /// Fills `buffer` with bytes that were appended before.
+    pub fn copy(&mut self, (offset, length): (u64, usize), buffer: &mut Vec<u8, Context>) {
+        let from_disk = length.min(self.on_disk.saturating_sub(offset) as usize);
+        buffer.resize(from_disk, 0);
+        if from_disk > 0 {
+            // SAFETY: the file is open.
+            unsafe { version::read_exactly(self.file_at(offset), buffer) };
+        }
+        let start = offset.saturating_sub(self.on_disk) as usize;
+        buffer.append_slice(&self.tail[start..][..length - from_disk]);
     }
 
     fn file_at(&mut self, offset: u64) -> *mut BufFile {

@@ -20,7 +20,7 @@ fn estimates_are_within_a_factor_of_two_and_the_budget_is_kept() {
         "the base cuboid is left out, and province comes with city"
     );
 
-    // With little memory, a week's segment is sampled, built in chunks and merged.
+    // With little memory, a week's segment is sampled and split.
     for (bucket, memory) in [("day", "64MB"), ("week", "1MB")] {
         let arguments = events_cube(", max_dimensions => 1, storage_budget => 9")
             .replace("bucket => 'day'", &format!("bucket => '{bucket}'"));
@@ -47,6 +47,43 @@ fn estimates_are_within_a_factor_of_two_and_the_budget_is_kept() {
     }
     let merged = "SELECT rows FROM tally.cuboids WHERE cuboid = '{platform}'";
     assert_eq!(run(&mut client, merged), ["24"], "four platforms in six weeks, each one cell");
+}
+
+#[test]
+fn a_segment_far_larger_than_memory_gives_the_same_cells() {
+    let database = Database::fresh();
+    let mut client = connect(&database);
+    // One value of `hot` has half of the rows, and one of `rare` nearly all.
+    run(
+        &mut client,
+        "CREATE TABLE t AS
+         SELECT n, hashint4(n) & 255 AS even, nullif(n % 2 * (hashint4(n + 1) & 63), 0) AS hot,
+                CASE WHEN n % 97 = 0 THEN repeat('long', 9) || n % 700 END AS rare, n % 3 AS few,
+                nullif(hashint8(n % 50000)::bigint << 20, 0) AS scattered, md5((n % 70000)::text) AS label,
+                round(n % 900, n % 2) AS number
+         FROM generate_series(1, 150000) AS n",
+    );
+    let mut build = |memory: &str| {
+        run(
+            &mut client,
+            &format!(
+                "SET maintenance_work_mem = '{memory}'; DROP VIEW IF EXISTS c CASCADE;
+                 CALL tally.create_cube('c', 't', ARRAY['even', 'hot', 'rare', 'few'],
+                     ARRAY['count(DISTINCT scattered)', 'count(DISTINCT label)', 'count(label)',
+                           'count(DISTINCT number)', 'approx_count_distinct(n)', 'sum(number)', 'max(even)'],
+                     max_dimensions => 4, storage_budget => 99);
+                 UPDATE t SET label = label || '{memory}' WHERE n % 10 = 0"
+            ),
+        );
+        run(&mut client, "CALL tally.refresh_cube('c')");
+        assert_eq!(run(&mut client, "SELECT * FROM tally.verify_cube('c')"), [""; 0], "{memory}");
+        let query = "SELECT few, count(DISTINCT scattered), count(DISTINCT label) FROM t WHERE hot < 9 GROUP BY 1";
+        assert_same(&mut client, query, memory);
+        let adds_up = "SELECT (SELECT sum(bytes) FROM tally.cuboids) BETWEEN 0.99 * sum(bytes) AND sum(bytes) FROM tally.segments";
+        assert_eq!(run(&mut client, adds_up), ["t"], "{memory}");
+        run(&mut client, "SELECT cuboid, rows FROM tally.cuboids ORDER BY 1")
+    };
+    assert_eq!(build("1MB"), build("256MB"));
 }
 
 #[test]

@@ -17,6 +17,7 @@ macro_rules! vectorized {
 mod append;
 pub mod bitmap;
 pub mod cube;
+pub mod decimal;
 mod host;
 pub mod periods;
 pub mod properties;

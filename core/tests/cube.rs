@@ -6,12 +6,12 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use tally_core::Standalone;
 use tally_core::cube::cells::{Cells, Codes, for_each_cuboid};
-use tally_core::cube::decimal::{Decimal, MAX_BYTES};
 use tally_core::cube::idsets::{self, Counter, SetPlace, SortedIds};
 use tally_core::cube::packed::{self, Packed};
 use tally_core::cube::rules::{RuleError, Rules};
 use tally_core::cube::splitting::{self, SLOTS, Spread};
 use tally_core::cube::{Extent, IdSpace, Keys, Lifetime, NO_ID, Numbering, Same, Storage};
+use tally_core::decimal::{Decimal, MAX_BYTES};
 
 /// One blob, with pages so small that a dictionary has many.
 #[derive(Default)]

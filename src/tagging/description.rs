@@ -10,6 +10,8 @@ use pgrx::pg_sys;
 use serde::{Deserialize, Serialize};
 use tally_core::tagging::Mask;
 
+use super::formula::Step;
+
 /// The number of an expression among those that the child computes.
 pub type Input = usize;
 
@@ -35,9 +37,18 @@ pub enum Measure {
 
 #[derive(Serialize, Deserialize)]
 pub enum Output {
-    DistinctCount { measure: usize },
-    Aggregate { arguments: Vec<Input>, filter: Option<Input> },
-    Grouping { dimensions: Vec<usize> },
+    DistinctCount {
+        measure: usize,
+    },
+    /// With a formula, the arguments are its operands.
+    Aggregate {
+        arguments: Vec<Input>,
+        filter: Option<Input>,
+        formula: Option<Vec<Step>>,
+    },
+    Grouping {
+        dimensions: Vec<usize>,
+    },
 }
 
 impl Description {

@@ -7,6 +7,7 @@
 mod definition;
 mod description;
 mod executor;
+mod formula;
 mod planner;
 
 use std::cell::Cell;

@@ -2,12 +2,11 @@
 //!
 //! [`rules`] and [`choice`] say which cuboids a cube has, the latter from a [`sample`]. To build
 //! them, a [`Numbering`] gives the counted keys dense ids in an [`IdSpace`], [`splitting`] makes the
-//! rows fit in memory, [`cells`] groups them, and [`packed`], [`decimal`] and [`idsets`] turn each
-//! cell's measures into bytes.
+//! rows fit in memory, [`cells`] groups them, and [`packed`] and [`idsets`] turn each cell's
+//! measures into bytes.
 
 pub mod cells;
 pub mod choice;
-pub mod decimal;
 mod dictionary;
 mod id_space;
 pub mod idsets;

@@ -2,8 +2,8 @@
 
 use pgrx::pg_sys::{self, Datum, Oid};
 use tally_core::cube::cells::Cells;
-use tally_core::cube::decimal::Decimal;
 use tally_core::cube::{NO_ID, packed};
+use tally_core::decimal::Decimal;
 use tally_core::{Append, Vec};
 
 use super::chunk::{Coded, Rows};

@@ -1,10 +1,10 @@
 //! The columns of a part: how each is laid out, written and read.
 
 use pgrx::pg_sys::Datum;
-use tally_core::cube::decimal::{self, Decimal};
 use tally_core::cube::idsets::SetPlace;
 use tally_core::cube::packed::{self, Packed};
 use tally_core::cube::{Extent, Storage};
+use tally_core::decimal::{self, Decimal};
 use tally_core::{Append, Vec};
 
 use super::{ColumnId, Encoding, Part, Store};

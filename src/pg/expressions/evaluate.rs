@@ -92,6 +92,7 @@ pub unsafe fn as_of_now(expression: Expr, parameters: pg_sys::ParamListInfo) -> 
 }
 
 /// A function of the server, ready to call while the current memory context lasts.
+#[derive(Clone, Copy)]
 pub struct Function(pg_sys::FmgrInfo);
 
 impl Function {

@@ -46,7 +46,7 @@ pub struct Aggregate {
     buffer: DatumBuffer,
 }
 
-const VARIABLE: Layout = Layout { length: -1, by_value: false };
+pub const VARIABLE: Layout = Layout { length: -1, by_value: false };
 
 impl Aggregate {
     /// # Safety

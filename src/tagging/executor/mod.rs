@@ -9,6 +9,7 @@ mod meter;
 mod run;
 mod states;
 mod store;
+mod sum;
 mod team;
 
 use std::ffi::c_void;
@@ -41,6 +42,12 @@ static EXEC_METHODS: Methods<pg_sys::CustomExecMethods> = Methods(pg_sys::Custom
     ShutdownCustomScan: Some(leave_team),
     ExplainCustomScan: Some(explain),
 });
+
+fn in_context<T>(items: impl IntoIterator<Item = T>) -> tally_core::Vec<T, Context> {
+    let mut vector = tally_core::Vec::new_in(Context::current());
+    vector.extend(items);
+    vector
+}
 
 impl CustomScan for Tally {
     const METHODS: &Methods<pg_sys::CustomExecMethods> = &EXEC_METHODS;

@@ -9,6 +9,7 @@ use tally_core::tagging::{
 };
 
 use super::columns::Columns;
+use super::in_context;
 use super::meter::{Meter, Metered, Usage};
 use super::states::Aggregates;
 use super::store::Blocks;
@@ -67,12 +68,6 @@ pub struct Tally {
     report: Option<Report>,
 }
 
-fn in_context<T>(items: impl IntoIterator<Item = T>) -> Vec<T, Context> {
-    let mut vector = Vec::new_in(Context::current());
-    vector.extend(items);
-    vector
-}
-
 impl Tally {
     /// # Safety
     /// `node` must be one of ours, with its child begun, this description and these input columns.
@@ -122,14 +117,19 @@ impl Tally {
                         description::Output::Grouping { dimensions } => {
                             Output::Grouping(in_context(dimensions.iter().copied()))
                         }
-                        description::Output::Aggregate { arguments, filter } => {
+                        description::Output::Aggregate { arguments, filter, formula } => {
                             let arguments =
                                 in_context(arguments.iter().map(|&input| inputs[input]));
                             let (call, filter) = (
                                 call.expect("it is an aggregate"),
                                 filter.map(|input| inputs[input]),
                             );
-                            Output::Aggregate(aggregates.add(call, &arguments, filter, query))
+                            Output::Aggregate(aggregates.add(
+                                (call, formula.as_deref()),
+                                &arguments,
+                                filter,
+                                query,
+                            ))
                         }
                     }
                 },

@@ -1,28 +1,50 @@
 //! The states of all ordinary aggregates, in the kernel's numbered slots.
 
+use std::mem::discriminant;
+
 use pgrx::pg_sys::{self, Aggref, Datum};
 use tally_core::tagging::States;
-use tally_core::{Append, Vec};
+use tally_core::{Append, Box, Vec};
 
 use super::aggregate::{Aggregate, State};
 use super::arguments::Arguments;
 use super::function::Function;
 use super::meter::{Meter, Metered, allocated};
+use super::sum::NumericSum;
 use crate::pg::executor::{self, Fields};
 use crate::pg::memory::Context;
 use crate::pg::nodes;
+use crate::tagging::formula::Step;
 
 /// One aggregate call. Those with one transition number, as `sum(x)` and `avg(x)`, share a state.
 struct Call {
     transition_number: i32,
     aggregate: usize,
+    /// Of a general aggregate.
     final_function: Option<Function>,
+    is_average: bool,
+}
+
+/// What keeps one state of each slot.
+enum Keeper {
+    General(Aggregate),
+    Sum(Box<NumericSum, Context>),
+}
+
+/// Calls a method that both kinds have.
+macro_rules! either {
+    ($keeper:expr, $($call:tt)*) => {
+        match $keeper {
+            Keeper::General(aggregate) => aggregate.$($call)*,
+            Keeper::Sum(sum) => sum.$($call)*,
+        }
+    };
 }
 
 pub struct Aggregates {
     calls: Vec<Call, Context>,
     /// One for each state of a slot.
-    aggregates: Vec<Aggregate, Context>,
+    aggregates: Vec<Keeper, Context>,
     arguments: Arguments,
     /// Stands in for an Agg node, which support functions ask for their memory context. Each
     /// aggregate has a copy that also names its call.
@@ -57,11 +79,11 @@ impl Aggregates {
     /// Returns the call's number.
     ///
     /// # Safety
-    /// The arguments and the filter must be the call's, each as the child's column and its
-    /// expression. `query` must be the running query.
+    /// The arguments, or the operands of the formula, and the filter must be the call's, each as the
+    /// child's column and its expression. `query` must be the running query.
     pub unsafe fn add(
         &mut self,
-        call: &Aggref,
+        (call, formula): (&Aggref, Option<&[Step]>),
         arguments: &[(usize, *mut pg_sys::Node)],
         filter: Option<(usize, *mut pg_sys::Node)>,
         query: *mut pg_sys::EState,
@@ -89,15 +111,30 @@ impl Aggregates {
                 aggshared: true,
                 ..Default::default()
             });
-            Aggregate::new(call, columns, filter, own_node, home)
+            match formula {
+                Some(steps) => {
+                    let sum = NumericSum::new((call, steps), columns, filter, own_node, home);
+                    Keeper::Sum(Box::new_in(sum, Context::current()))
+                }
+                None => Keeper::General(Aggregate::new(call, columns, filter, own_node, home)),
+            }
         };
-        let (transition_number, final_function) = (call.aggtransno, new.final_function);
-        let twin = self.calls.iter().find(|other| other.transition_number == transition_number);
+        let final_function = if let Keeper::General(it) = &new { it.final_function } else { None };
+        let twin = self.calls.iter().find(|other| {
+            other.transition_number == call.aggtransno
+                && discriminant(&self.aggregates[other.aggregate]) == discriminant(&new)
+        });
         let aggregate = twin.map_or(self.aggregates.len(), |twin| twin.aggregate);
         if twin.is_none() {
             self.aggregates.push(new);
         }
-        self.calls.push(Call { transition_number, aggregate, final_function });
+        let is_average = call.aggfnoid.to_u32() == pg_sys::F_AVG_NUMERIC;
+        self.calls.push(Call {
+            transition_number: call.aggtransno,
+            aggregate,
+            final_function,
+            is_average,
+        });
         self.calls.len() - 1
     }
 
@@ -119,11 +156,11 @@ impl Aggregates {
     /// Adds each row that was copied to the states of its slot.
     pub fn advance(&mut self, slots: &[u32]) {
         self.scratch.run(|| {
-            for (index, aggregate) in self.aggregates.iter().enumerate() {
+            for (index, keeper) in self.aggregates.iter().enumerate() {
                 for (row, &slot) in slots.iter().enumerate() {
                     let state = &mut self.states[slot as usize * self.aggregates.len() + index];
                     // SAFETY: the state is this aggregate's, and the row has its columns.
-                    unsafe { aggregate.advance(state, self.arguments.row(row)) }
+                    unsafe { either!(keeper, advance(state, self.arguments.row(row))) }
                 }
             }
         });
@@ -132,10 +169,15 @@ impl Aggregates {
 
     /// The result of one call, in the current context or in its state.
     pub fn finish(&self, slot: usize, call: usize) -> Option<Datum> {
-        let Call { aggregate, final_function, .. } = self.calls[call];
+        let Call { aggregate, final_function, is_average, .. } = self.calls[call];
         let state = self.states[self.range(slot)][aggregate];
         // SAFETY: the state is this aggregate's, and the planner found that the call can share it.
-        unsafe { self.aggregates[aggregate].finish(state, final_function) }
+        unsafe {
+            match &self.aggregates[aggregate] {
+                Keeper::General(aggregate) => aggregate.finish(state, final_function),
+                Keeper::Sum(sum) => sum.finish(state, is_average),
+            }
+        }
     }
 
     /// Merges the states at the front of `serialized` into `slot`.
@@ -144,7 +186,7 @@ impl Aggregates {
         self.fresh_scratch().run(|| {
             for (aggregate, state) in self.aggregates.iter_mut().zip(&mut self.states[range]) {
                 // SAFETY: states were serialized in this same order of aggregates.
-                unsafe { aggregate.merge(state, serialized) }
+                unsafe { either!(aggregate, merge(state, serialized)) }
             }
         });
     }
@@ -178,7 +220,8 @@ impl States for Aggregates {
     fn grow_to(&mut self, slots: usize) {
         let missing = (slots * self.aggregates.len()).saturating_sub(self.states.len());
         self.states.reserve(missing);
-        self.states.extend(self.aggregates.iter().cycle().take(missing).map(Aggregate::initial));
+        self.states
+            .extend(self.aggregates.iter().cycle().take(missing).map(|it| either!(it, initial())));
     }
 
     fn clear(&mut self) {
@@ -207,7 +250,7 @@ impl States for Aggregates {
         self.fresh_scratch().run(|| {
             for (aggregate, &state) in self.aggregates.iter().zip(&self.states[range]) {
                 // SAFETY: the state is this aggregate's.
-                unsafe { aggregate.serialize(state, &mut self.serialized) }
+                unsafe { either!(aggregate, serialize(state, &mut self.serialized)) }
             }
         });
         &self.serialized

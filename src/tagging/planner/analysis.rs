@@ -11,6 +11,7 @@ use crate::pg::nodes::{self, downcast, items, list_of};
 use crate::pg::version;
 use crate::tagging::definition::Definition;
 use crate::tagging::description::{Description, Input, Measure, Output};
+use crate::tagging::formula;
 
 /// An aggregation in the node's terms. The expressions belong to the query being planned.
 #[derive(Default)]
@@ -207,8 +208,10 @@ impl Analysis {
                 if !call.aggdistinct.is_null() || !Definition::of(call).can_merge(call) {
                     return None;
                 }
-                let (arguments, filter) = self.arguments_and_filter(&arguments, call.aggfilter)?;
-                return Some(Output::Aggregate { arguments, filter });
+                let (formula, operands) = formula::of(call, &arguments).unzip();
+                let (arguments, filter) =
+                    self.arguments_and_filter(&operands.unwrap_or(arguments), call.aggfilter)?;
+                return Some(Output::Aggregate { arguments, filter, formula });
             };
             if call.aggfnoid != Oid::from(pg_sys::F_COUNT_ANY) {
                 return None;

@@ -28,6 +28,8 @@ const ORDINARY: &[&str] = &[
     "sum(i::bigint)",
     "sum(amount)",
     "sum(amount::float8)",
+    "sum(amount * (1 - n * 0.01))::text",
+    "avg(amount + i / 7.0)::text",
     "avg(n)",
     "avg(amount)",
     "avg(n::float8)",

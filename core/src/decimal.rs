@@ -3,6 +3,8 @@
 //! The bytes are those after the length word, in the layout of the server's numeric.c. pg_upgrade
 //! keeps that from changing.
 
+use serde::{Deserialize, Serialize};
+
 /// Decimal digits in one of a `numeric`'s.
 const GROUP: u32 = 4;
 const BASE: u64 = 10_000;
@@ -12,14 +14,30 @@ const SCALE_MAX: u32 = 18;
 pub const MAX_BYTES: usize = 2 + 2 * 6;
 
 /// `units / 10^scale`, shown with `scale` digits after the point.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decimal {
     pub units: i64,
     pub scale: u32,
 }
 
+/// Those of ten that fit in 63 bits.
+const POWERS: [i64; SCALE_MAX as usize + 1] = {
+    let (mut powers, mut exponent) = ([1; _], 1);
+    while exponent < powers.len() {
+        powers[exponent] = 10 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
+
 impl Decimal {
+    #[inline]
+    pub fn whole(units: i64) -> Self {
+        Self { units, scale: 0 }
+    }
+
     /// `None` for a value that is too large, too fine or not a number.
+    #[inline]
     pub fn from_numeric(stored: &[u8]) -> Option<Self> {
         let (header, groups) = stored.as_chunks::<2>().0.split_first()?;
         let header = u16::from_ne_bytes(*header);
@@ -28,20 +46,52 @@ impl Decimal {
         if header >> 14 != 0b10 || scale > SCALE_MAX {
             return None;
         }
-        let digits = groups.iter().try_fold(0i128, |number, &group| {
-            number.checked_mul(BASE.into())?.checked_add(u16::from_ne_bytes(group).into())
+        let Some((&last, groups)) = groups.split_last() else {
+            return Some(Self { units: 0, scale });
+        };
+        let head = groups.iter().try_fold(0u64, |number, &group| {
+            number.checked_mul(BASE)?.checked_add(u16::from_ne_bytes(group).into())
         })?;
-        let weight = i32::from((header << 9) as i16 >> 9);
-        let shift = (weight + 1 - groups.len() as i32) * GROUP as i32 + scale as i32;
-        let power = 10i128.checked_pow(shift.unsigned_abs())?;
-        let units = if shift < 0 { digits / power } else { digits.checked_mul(power)? };
-        let units = i64::try_from(if header & 0x2000 == 0 { units } else { -units }).ok()?;
+        let (last, weight) =
+            (u64::from(u16::from_ne_bytes(last)), i32::from((header << 9) as i16 >> 9));
+        // The last group may end in zeros that are past the scale, and zeros after it are left out.
+        let shift = (weight - groups.len() as i32) * GROUP as i32 + scale as i32;
+        let join = |power: u64| head.checked_mul(BASE / power)?.checked_add(last / power);
+        let magnitude = match shift {
+            -3 => join(1000),
+            -2 => join(100),
+            -1 => join(10),
+            _ => join(1)?.checked_mul(*POWERS.get(shift as usize)? as u64),
+        }?;
+        let units = match header & 0x2000 {
+            0 => i64::try_from(magnitude).ok(),
+            _ => 0i64.checked_sub_unsigned(magnitude),
+        }?;
         Some(Self { units, scale })
     }
 
     /// The units at a scale that is no lower.
+    #[inline]
     pub fn units_at(self, scale: u32) -> Option<i64> {
-        self.units.checked_mul(10i64.pow(scale - self.scale))
+        self.units.checked_mul(POWERS[(scale - self.scale) as usize])
+    }
+
+    /// Here and below, the result has the scale that the server gives it, or is `None`.
+    #[inline]
+    pub fn checked_add(self, other: Self) -> Option<Self> {
+        let scale = self.scale.max(other.scale);
+        Some(Self { units: self.units_at(scale)?.checked_add(other.units_at(scale)?)?, scale })
+    }
+
+    #[inline]
+    pub fn checked_sub(self, other: Self) -> Option<Self> {
+        self.checked_add(Self { units: other.units.checked_neg()?, ..other })
+    }
+
+    #[inline]
+    pub fn checked_mul(self, other: Self) -> Option<Self> {
+        let scale = Some(self.scale + other.scale).filter(|&scale| scale <= SCALE_MAX)?;
+        Some(Self { units: self.units.checked_mul(other.units)?, scale })
     }
 
     /// The same number with fewer of the zeros at its end.

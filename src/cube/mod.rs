@@ -17,7 +17,6 @@ mod reports;
 mod route;
 mod scan;
 mod storage;
-mod time;
 mod verify;
 
 pub use commands::{forget_dropped, refresh_if_idle};

@@ -4,9 +4,10 @@ use pgrx::pg_sys::Oid;
 use serde_json::json;
 use tally_core::tagging::{Mask, members};
 
-use super::definition::{Definition, TimeType};
+use super::definition::Definition;
 use super::route;
 use super::storage::Manifest;
+use crate::pg::calendar::TimeType;
 use crate::pg::relation::{Relation, TableLock};
 use crate::pg::rows::Table;
 use crate::pg::spi::{Access, Spi};

@@ -9,7 +9,6 @@
 mod encode;
 mod json;
 mod labels;
-mod layout;
 mod range;
 mod refusal;
 mod scalar;
@@ -19,10 +18,9 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use tally_core::sketch::{hash_bytes, hash_word};
 use tally_core::{Box, Vec};
 
-pub use layout::{DatumBuffer, Image, Layout};
-
 use crate::pg::call::Call;
 use crate::pg::column::Equality;
+use crate::pg::layout::{DatumBuffer, Layout};
 use crate::pg::memory::Context;
 use crate::pg::value::Value;
 use crate::pg::varlena;

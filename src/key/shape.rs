@@ -5,9 +5,9 @@ use tally_core::{Box, Vec};
 
 use super::Reach;
 use super::labels::Labels;
-use super::layout::Layout;
 use super::range::Bounds;
 use super::scalar::Word;
+use crate::pg::layout::Layout;
 use crate::pg::memory::Context;
 use crate::pg::{text, version};
 

@@ -8,8 +8,8 @@ use tally_core::{Append, Vec};
 
 use super::chunk::{Coded, Rows};
 use crate::cube::storage::{Decimals, Encoding, Values};
-use crate::key::Layout;
 use crate::pg::evaluate::{Function, Order};
+use crate::pg::layout::Layout;
 use crate::pg::memory::Context;
 use crate::pg::scratch::Scratch;
 use crate::pg::{build, catalog};

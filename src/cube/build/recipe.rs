@@ -5,8 +5,9 @@ use tally_core::tagging::{Key, Mask, members};
 use tally_core::{Append, Vec};
 
 use crate::cube::definition::{Definition, Fold};
-use crate::key::{KeyType, Kind, Layout};
+use crate::key::{KeyType, Kind};
 use crate::pg::catalog;
+use crate::pg::layout::Layout;
 use crate::pg::memory::Context;
 use crate::pg::tree::Expr;
 

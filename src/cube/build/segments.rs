@@ -6,7 +6,8 @@ use tally_core::tagging::Key;
 use super::source::Source;
 use super::spool::{Pile, RowSpool};
 use crate::cube::changes::Stale;
-use crate::cube::definition::{SegmentKey, Span};
+use crate::cube::definition::SegmentKey;
+use crate::pg::calendar::Span;
 use crate::pg::error::{Report, SqlState};
 
 const MAX_SEGMENTS: usize = 100_000;

@@ -7,9 +7,10 @@ use tally_core::tagging::Key;
 
 use super::recipe::{Extractor, Recipe};
 use crate::cube::changes::Stale;
-use crate::cube::definition::{Definition, SegmentKey, Segmenting, Span, TimeType};
-use crate::key::Layout;
+use crate::cube::definition::{Definition, SegmentKey, Segmenting};
+use crate::pg::calendar::{Span, TimeType};
 use crate::pg::executor::Fields;
+use crate::pg::layout::Layout;
 use crate::pg::memory::Context;
 use crate::pg::relation::Relation;
 use crate::pg::scratch::Scratch;

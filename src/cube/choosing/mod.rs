@@ -13,9 +13,10 @@ use tally_core::sketch::{Precision, Sketch};
 use tally_core::tagging::Mask;
 
 use super::build::{Form, Recipe, RowSpool, Spooled};
-use super::definition::{Definition, Fold, TimeType};
+use super::definition::{Definition, Fold};
 use super::storage::Cuboid;
 use crate::key::Kind;
+use crate::pg::calendar::TimeType;
 use crate::pg::catalog;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::memory::Context;

@@ -23,7 +23,7 @@ use tally_core::tagging::{Mask, members};
 
 pub use facts::{Fact, Fold, Measure};
 pub use request::{Request, list_cuboids};
-pub use segments::{SegmentKey, Segmenting, Span, TimeType};
+pub use segments::{SegmentKey, Segmenting};
 
 use crate::pg::error::{Report, SqlState};
 use crate::pg::tree::{Expr, Shape};

@@ -5,11 +5,10 @@ use tally_core::cube::rules::{RuleError, Rules};
 use tally_core::tagging::{Mask, members};
 
 use super::{
-    Definition, MAX_CUBOIDS, MAX_DIMENSIONS, MAX_MEASURES, OPTIONS_VERSION, Options, TimeType,
-    check_count,
+    Definition, MAX_CUBOIDS, MAX_DIMENSIONS, MAX_MEASURES, OPTIONS_VERSION, Options, check_count,
 };
 use crate::pg::blame::Blame;
-use crate::pg::calendar::{self, Unit};
+use crate::pg::calendar::{self, TimeType, Unit};
 use crate::pg::call::Call;
 use crate::pg::error::{Report, SqlState};
 use crate::pg::memory::Context;

@@ -4,18 +4,15 @@
 
 use std::collections::BTreeMap;
 
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys::{Datum, Oid};
 use serde::{Deserialize, Serialize};
 
 use super::Options;
-use crate::key::Layout;
-use crate::pg::calendar::{self, DAY, HOUR, Unit, Zone};
+use crate::pg::calendar::{self, DAY, HOUR, Span, TimeType, Unit, Zone};
 use crate::pg::error::{Report, SqlState};
+use crate::pg::layout::Layout;
 use crate::pg::tree::Expr;
 use crate::pg::{catalog, names};
-
-/// The first and the last of some times, as the numbers that their type stores.
-pub type Span = (i64, i64);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum SegmentKey {
@@ -30,42 +27,6 @@ pub enum SegmentKey {
 impl SegmentKey {
     /// Longer values do not name a segment.
     pub const MAX_BYTES: usize = 1000;
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum TimeType {
-    Date,
-    Timestamp,
-    WithZone,
-}
-
-impl TimeType {
-    pub fn of(base_type: Oid) -> Option<Self> {
-        match base_type {
-            pg_sys::DATEOID => Some(Self::Date),
-            pg_sys::TIMESTAMPOID => Some(Self::Timestamp),
-            pg_sys::TIMESTAMPTZOID => Some(Self::WithZone),
-            _ => None,
-        }
-    }
-
-    pub fn oid(self) -> Oid {
-        match self {
-            Self::Date => pg_sys::DATEOID,
-            Self::Timestamp => pg_sys::TIMESTAMPOID,
-            Self::WithZone => pg_sys::TIMESTAMPTZOID,
-        }
-    }
-
-    #[inline]
-    pub fn number(self, time: Datum) -> i64 {
-        if self == Self::Date { (time.value() as i32).into() } else { time.value() as i64 }
-    }
-
-    /// From -infinity to infinity.
-    pub fn all(self) -> Span {
-        if self == Self::Date { (i32::MIN.into(), i32::MAX.into()) } else { (i64::MIN, i64::MAX) }
-    }
 }
 
 #[derive(Clone, Copy)]

@@ -7,10 +7,10 @@ use crate::cube::changes::{Stale, Survey};
 use crate::cube::definition::{Definition, Fold};
 use crate::cube::scan::{Bounds, Request};
 use crate::cube::storage::Manifest;
-use crate::cube::time::Chain;
 use crate::pg::build;
 use crate::pg::relation::{Privilege, Relation, TableLock};
 use crate::pg::table_query::TableQuery;
+use crate::pg::time_chain::Chain;
 use crate::pg::tree::{Expr, Shape};
 
 /// Operators' worth of work, as measured against the planner's cost of a scan.

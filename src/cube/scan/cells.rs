@@ -6,12 +6,12 @@ use tally_core::cube::packed::Packed;
 
 use super::Output;
 use super::merge::{Handle, SetReader};
-use crate::cube::definition::Span;
 use crate::cube::storage::{Column, ColumnId, Decimals, Part, Sets, Store, Values};
-use crate::cube::time::TimeColumn;
-use crate::key::Layout;
+use crate::pg::calendar::Span;
 use crate::pg::executor;
+use crate::pg::layout::Layout;
 use crate::pg::memory::Context;
+use crate::pg::time_chain::TimeColumn;
 
 /// What stays the same about one of the node's columns from part to part.
 pub struct Slot {

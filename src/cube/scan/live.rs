@@ -8,11 +8,11 @@ use tally_core::tagging::{Key, Mask};
 use super::Request;
 use crate::cube::build::{Builder, Chunk, Coded, Recipe, Rows, Source, TIMES};
 use crate::cube::changes::Stale;
-use crate::cube::definition::Span;
 use crate::cube::storage::Part;
-use crate::cube::time::TimeColumn;
+use crate::pg::calendar::Span;
 use crate::pg::memory::Context;
 use crate::pg::scratch::Scratch;
+use crate::pg::time_chain::TimeColumn;
 use crate::pg::tree::Expr;
 
 /// What was read live.

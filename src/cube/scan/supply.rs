@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use pgrx::pg_sys::{Datum, Oid};
 
 use crate::cube::changes::{Stale, Survey};
-use crate::cube::definition::{SegmentKey, Span, TimeType};
+use crate::cube::definition::SegmentKey;
 use crate::cube::storage::Segment;
-use crate::cube::time::TimeColumn;
-use crate::key::Layout;
+use crate::pg::calendar::{Span, TimeType};
+use crate::pg::layout::Layout;
 use crate::pg::memory::Context;
+use crate::pg::time_chain::TimeColumn;
 
 /// What a query makes of the rows of a segment.
 #[derive(Clone, Copy, PartialEq)]

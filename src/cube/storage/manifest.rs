@@ -9,7 +9,8 @@ use tally_core::cube::{Extent, IdSpace, Lifetime, Storage};
 use tally_core::tagging::Mask;
 
 use super::{Store, Table};
-use crate::cube::definition::{Definition, SegmentKey, Span};
+use crate::cube::definition::{Definition, SegmentKey};
+use crate::pg::calendar::Span;
 use crate::pg::catalog::RowVersion;
 
 /// Covers the manifest and every blob that it names. Marks have their own.

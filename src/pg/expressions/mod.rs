@@ -5,5 +5,7 @@ pub mod evaluate;
 pub mod nodes;
 pub mod parser;
 pub mod reads;
+pub mod time_chain;
+pub mod time_memo;
 pub mod tokens;
 pub mod tree;

@@ -13,8 +13,10 @@ use tally_core::Vec;
 use crate::pg::boundary::check_cancel;
 use crate::pg::executor::{self, Fields};
 use crate::pg::memory::Context;
-use crate::pg::nodes::{downcast, items};
+use crate::pg::nodes::items;
 use crate::pg::page::{self, Page};
+use crate::pg::scratch::Scratch;
+use crate::pg::time_memo::{self, TimeMemo};
 use crate::pg::tree::{Expr, Shape};
 use crate::pg::version;
 
@@ -33,6 +35,10 @@ pub struct PlanReader {
     unread: Range<usize>,
     /// For [`Output::Picked`]: the table's column for each of `wanted`, and room for a row.
     picks: Vec<usize, Context>,
+    /// The places in `wanted` of those that are computed from a time, each with its place in `memos`.
+    times: Vec<(usize, usize), Context>,
+    /// By place in `wanted`. Partitions share them.
+    memos: Vec<(usize, TimeMemo), Context>,
     values: Vec<Datum, Context>,
     nulls: Vec<bool, Context>,
 }
@@ -43,6 +49,7 @@ enum Output {
     /// In some way that only the executor knows.
     Other,
     Stored,
+    /// Columns, and what a [`TimeMemo`] makes of one.
     Picked,
     Computed,
 }
@@ -62,6 +69,8 @@ impl PlanReader {
             page: Page::new(context),
             unread: 0..0,
             picks: Vec::new_in(context),
+            times: Vec::new_in(context),
+            memos: Vec::new_in(context),
             values: Vec::new_in(context),
             nulls: Vec::new_in(context),
         };
@@ -94,6 +103,9 @@ impl PlanReader {
                 if !std::mem::take(&mut self.is_in_page) {
                     let row = executor::next_row_unprotected(self.node, self.columns as i32);
                     self.is_in_page = row.is_some();
+                    if row.is_none() {
+                        self.memos.iter_mut().for_each(|(_, memo)| memo.forget());
+                    }
                     return row;
                 }
                 self.take_rest_of_page();
@@ -111,6 +123,14 @@ impl PlanReader {
             unsafe {
                 (*values.add(to), *nulls.add(to)) = (*row.values.add(from), *row.nulls.add(from))
             };
+        }
+        for &(at, memo) in &self.times {
+            // SAFETY: as above, and the memo was made for that column's type.
+            unsafe {
+                let (to, value) = (self.wanted[at], self.memos[memo].1.at(row.get(self.picks[at])));
+                (*values.add(to), *nulls.add(to)) =
+                    (value.unwrap_or(Datum::null()), value.is_none());
+            }
         }
         Fields { values, nulls }
     }
@@ -166,7 +186,7 @@ impl PlanReader {
                 source = *append.appendplans.add(append.as_whichplan as usize);
             }
             if source != self.source {
-                (self.source, self.output) = (source, self.study(source));
+                (self.source, self.output) = (source, Scratch::once(|| self.study(source)));
             }
             if self.output == Output::Other {
                 return;
@@ -219,26 +239,37 @@ impl PlanReader {
                     != 0;
 
             let entries = items::<TargetEntry>(plan.targetlist);
-            let column = |&entry: &*mut TargetEntry| {
-                downcast::<pg_sys::Var>((*entry).expr).map(|it| it.varattno)
-            };
-            let output = match state.ps.ps_ProjInfo.is_null() {
-                true => Output::Stored,
-                false if entries.iter().all(|entry| column(entry).is_some()) => Output::Picked,
-                false => Output::Computed,
+            let pick = |&entry: &*mut TargetEntry| {
+                let expression = Expr::new((*entry).expr);
+                if let Some(column) = expression.get::<pg_sys::Var>() {
+                    return Some((column.varattno, None));
+                }
+                let time = time_memo::take_apart(expression)?;
+                Some((time.0.get::<pg_sys::Var>()?.varattno, Some(time)))
             };
             let mut numbers = column_numbers(plan.qual);
             self.picks.clear();
-            if output == Output::Computed {
-                numbers.extend(column_numbers(plan.targetlist));
+            self.times.clear();
+            let is_stored = state.ps.ps_ProjInfo.is_null();
+            let output = if is_stored || entries.iter().all(|entry| pick(entry).is_some()) {
+                for at in 0..self.wanted.len() {
+                    let Some((number, time)) = pick(&entries[self.wanted[at]]) else {
+                        return Output::Other;
+                    };
+                    numbers.push(number);
+                    self.picks.push((number - 1) as usize);
+                    if let Some(time) = time {
+                        let memo = self.memo_for(at, time);
+                        self.times.push((at, memo));
+                    }
+                }
+                if is_stored { Output::Stored } else { Output::Picked }
             } else {
-                let picked = self.wanted.iter().filter_map(|&at| column(&entries[at]));
-                self.picks.extend(picked.clone().map(|number| (number - 1) as usize));
-                numbers.extend(picked);
-            }
+                numbers.extend(column_numbers(plan.targetlist));
+                Output::Computed
+            };
             // System columns and the whole row have numbers under 1.
             if !is_plain
-                || output != Output::Computed && self.picks.len() < self.wanted.len()
                 || !numbers.iter().all(|number| (1..=page::MAX_COLUMNS as i16).contains(number))
             {
                 return Output::Other;
@@ -246,6 +277,15 @@ impl PlanReader {
             let wanted = numbers.iter().fold(0, |all, number| all | 1 << (number - 1));
             if self.page.choose(table.rd_att, wanted) { output } else { Output::Other }
         }
+    }
+
+    fn memo_for(&mut self, at: usize, time: (Expr, Expr)) -> usize {
+        let known = self.memos.iter().position(|(place, memo)| *place == at && memo.is_of(time.1));
+        known.unwrap_or_else(|| {
+            let memo = self.memos.allocator().run(|| TimeMemo::new(time));
+            self.memos.push((at, memo));
+            self.memos.len() - 1
+        })
     }
 }
 

@@ -13,6 +13,45 @@ pub const DAY: i64 = 24 * HOUR;
 pub const YEAR_1: i64 = -730_119 * DAY;
 pub const YEAR_10000: i64 = 2_921_940 * DAY;
 
+/// The first and the last of some times, as the numbers that their type stores.
+pub type Span = (i64, i64);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum TimeType {
+    Date,
+    Timestamp,
+    WithZone,
+}
+
+impl TimeType {
+    pub fn of(base_type: Oid) -> Option<Self> {
+        match base_type {
+            pg_sys::DATEOID => Some(Self::Date),
+            pg_sys::TIMESTAMPOID => Some(Self::Timestamp),
+            pg_sys::TIMESTAMPTZOID => Some(Self::WithZone),
+            _ => None,
+        }
+    }
+
+    pub fn oid(self) -> Oid {
+        match self {
+            Self::Date => pg_sys::DATEOID,
+            Self::Timestamp => pg_sys::TIMESTAMPOID,
+            Self::WithZone => pg_sys::TIMESTAMPTZOID,
+        }
+    }
+
+    #[inline]
+    pub fn number(self, time: Datum) -> i64 {
+        if self == Self::Date { (time.value() as i32).into() } else { time.value() as i64 }
+    }
+
+    /// From -infinity to infinity.
+    pub fn all(self) -> Span {
+        if self == Self::Date { (i32::MIN.into(), i32::MAX.into()) } else { (i64::MIN, i64::MAX) }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
     Hour,

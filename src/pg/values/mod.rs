@@ -6,6 +6,7 @@ pub mod cast;
 pub mod column;
 pub mod integer_array;
 pub mod jsonb;
+pub mod layout;
 pub mod plain;
 pub mod row;
 pub mod toast;

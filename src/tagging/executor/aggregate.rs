@@ -8,8 +8,8 @@ use tally_core::{Append, Vec};
 
 use super::columns::passes;
 use super::function::Function;
-use crate::key::{DatumBuffer, Image, Layout};
 use crate::pg::executor::Fields;
+use crate::pg::layout::{DatumBuffer, Image, Layout};
 use crate::pg::memory::Context;
 use crate::pg::value::datumCopy;
 use crate::pg::{nodes, varlena};

@@ -5,8 +5,8 @@ use std::mem::MaybeUninit;
 use pgrx::pg_sys::{self, Datum, Node};
 use tally_core::Vec;
 
-use crate::key::Layout;
 use crate::pg::executor::Fields;
+use crate::pg::layout::Layout;
 use crate::pg::memory::Context;
 use crate::pg::value::datumCopy;
 
@@ -62,7 +62,7 @@ impl Arguments {
                     }
                     let room = self.arena.spare_capacity_mut();
                     let Some(size) =
-                        plain_size(datum, layout).filter(|&size| size <= 8 * room.len())
+                        layout.plain_size(datum).filter(|&size| size <= 8 * room.len())
                     else {
                         has_room = false;
                         return datumCopy(datum, false, layout.length.into());
@@ -89,18 +89,5 @@ impl Arguments {
         self.values.clear();
         self.nulls.clear();
         self.arena.clear();
-    }
-}
-
-/// The size of a value that can be copied as bytes, which a pointer to another value cannot.
-#[inline(always)]
-unsafe fn plain_size(datum: Datum, layout: Layout) -> Option<usize> {
-    let value = datum.cast_mut_ptr();
-    // SAFETY: the caller passes a value of this layout.
-    unsafe {
-        match layout.length {
-            -1 => (!pgrx::varatt_is_1b_e(value)).then(|| pgrx::varsize_any(value)),
-            length => usize::try_from(length).ok(),
-        }
     }
 }

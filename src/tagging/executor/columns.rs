@@ -5,8 +5,9 @@ use tally_core::tagging::{Equality, Key, Mask, Rows};
 use tally_core::{Append, Vec};
 
 use super::meter::Metered;
-use crate::key::{DatumBuffer, Image, KeyType, Kind, Layout};
+use crate::key::{KeyType, Kind};
 use crate::pg::executor::Fields;
+use crate::pg::layout::{DatumBuffer, Image, Layout};
 use crate::pg::memory::Context;
 use crate::tagging::description::{self, Description};
 

@@ -9,11 +9,10 @@
 
 use pgrx::pg_sys::{self, Datum, NodeTag, Oid};
 
-use super::definition::{Span, TimeType};
-use crate::key::Layout;
-use crate::pg::calendar::{Conversion, DAY, Unit, YEAR_1, YEAR_10000};
+use crate::pg::calendar::{Conversion, DAY, Span, TimeType, Unit, YEAR_1, YEAR_10000};
 use crate::pg::catalog;
 use crate::pg::evaluate::{Evaluator, Program};
+use crate::pg::layout::Layout;
 use crate::pg::tree::{Expr, FunctionCall, Shape};
 
 const PLACEHOLDER: NodeTag = NodeTag::T_CoerceToDomainValue;
@@ -287,7 +286,7 @@ impl TimeColumn {
     }
 }
 
-fn is_finite(of: Option<TimeType>, times: [i64; 2]) -> bool {
+pub fn is_finite(of: Option<TimeType>, times: [i64; 2]) -> bool {
     let tick = if of == Some(TimeType::Date) { DAY } else { 1 };
     times.iter().all(|time| (YEAR_1 / tick..YEAR_10000 / tick).contains(time))
 }

@@ -75,6 +75,23 @@ impl Layout {
         })
     }
 
+    /// The size of a value that is passed by reference, if it can be copied as bytes. A pointer to
+    /// another value cannot.
+    ///
+    /// # Safety
+    /// `datum` must have this layout.
+    #[inline(always)]
+    pub unsafe fn plain_size(self, datum: Datum) -> Option<usize> {
+        let value = datum.cast_mut_ptr();
+        // SAFETY: the caller vouches for the datum.
+        unsafe {
+            match self.length {
+                -1 => (!pgrx::varatt_is_1b_e(value)).then(|| pgrx::varsize_any(value)),
+                length => usize::try_from(length).ok(),
+            }
+        }
+    }
+
     /// The value that `image` was taken from. It lasts until `buffer` is used again.
     #[inline]
     pub fn datum(self, image: Image, buffer: &mut DatumBuffer) -> Datum {

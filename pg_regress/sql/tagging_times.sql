@@ -1,0 +1,63 @@
+\set ECHO none
+\i pg_regress/include/tagging.sql
+\set ECHO all
+-- The node remembers what an expression gives for a whole hour, or for a date, where that cannot differ.
+SET enable_sort = off;
+
+-- In order through changes of the clocks, by an hour, by half of one and at midnight. Then in no order
+-- over more hours than are remembered, and the ends of time.
+CREATE DOMAIN moment AS timestamptz;
+CREATE TABLE times AS
+SELECT n, ts, ts::moment AS other, ts AT TIME ZONE 'UTC' AS local, (ts AT TIME ZONE 'UTC')::date AS day
+FROM (
+    SELECT n, start + n * interval '43.7 s'
+    FROM unnest('{2026-10-31 12:00Z, 2026-04-04 00:00Z, 1999-12-31 06:00Z, 1883-11-17 23:00Z}'::timestamptz[]) AS start,
+         LATERAL (SELECT generate_series(1, 3000) WHERE start IS NOT NULL) AS numbers (n)
+    UNION ALL
+    SELECT n, CASE WHEN n % 9 > 0 THEN timestamptz '2026-03-08Z' + hashint4(n) / 4 * interval '1 s'
+                   ELSE ('{infinity, -infinity, 4000-01-01 BC, 200000-01-01Z}'::timestamptz[])[n % 5] END
+    FROM generate_series(1, 3000) AS n
+) AS all_times (n, ts);
+ANALYZE times;
+
+CREATE FUNCTION in_zone(zone text, key text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('TimeZone', zone, true);
+    RETURN plan = 'Tally' AND same FROM compare(format(
+        'SELECT (%s)::text AS key, count(DISTINCT n) AS n, count(*) AS rows FROM times GROUP BY %1$s', key));
+END $$;
+SELECT key, bool_and(in_zone(zone, key)) AS same
+FROM unnest(ARRAY['America/New_York', 'America/Havana', 'Australia/Lord_Howe', 'Asia/Kathmandu']) AS zone,
+     unnest(ARRAY[
+    $$date_trunc('day', ts)$$, $$date_trunc('hour', other)$$, $$date_trunc('minute', ts)$$, $$ts::date$$,
+    $$date_trunc('week', ts, 'Asia/Kolkata')$$, $$date_trunc('month', day)$$, $$date_trunc('day', local::timestamptz)$$,
+    $$date_trunc('day', ts + interval '1 month 30 minutes')$$, $$extract(hour FROM ts)$$, $$extract(dow FROM day)$$,
+    $$floor(extract(epoch FROM ts) / 5400)$$, $$to_char(ts, 'YYYY-MM-DD')$$, $$to_char(local, 'Day, DD Month YYYY, HH24')$$,
+    $$ts >= '2026-11-01 05:30Z'$$, $$day + 1$$
+]) AS key
+GROUP BY 1 ORDER BY key COLLATE "C";
+
+-- One expression over two columns, as ids and arguments, behind a filter, and in partitions of two layouts.
+CREATE TABLE parted (n integer, ts timestamptz, paid timestamptz) PARTITION BY RANGE (n);
+CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (1500);
+CREATE TABLE high (paid timestamptz, n integer, ts timestamptz);
+ALTER TABLE parted ATTACH PARTITION high FOR VALUES FROM (1500) TO (9000);
+INSERT INTO parted SELECT n, ts, ts + interval '64 hours' FROM times;
+ANALYZE parted;
+SELECT way, plan, same FROM unnest(ARRAY[
+    $$SELECT to_char(ts, 'DD') AS a, to_char(paid, 'DD') AS b, count(DISTINCT n) FROM parted WHERE n % 7 > 0 GROUP BY 1, 2$$,
+    $$SELECT count(DISTINCT ts::date) AS days, max(date_trunc('hour', paid)), count(*) FILTER (WHERE paid < '2026-11-03')
+      FROM high GROUP BY n$$
+]) AS query, compare_each_way(query);
+
+-- A scan that runs again may do so in another zone.
+BEGIN;
+DECLARE again CURSOR FOR
+SELECT days FROM generate_series(1, 2) AS v, LATERAL (
+    SELECT count(DISTINCT ts::date) AS days FROM times WHERE n > v AND ts BETWEEN '2026-10-31 12:00Z' AND '2026-11-01 09:00Z'
+) AS counts;
+SET LOCAL TimeZone = 'UTC';
+FETCH again;
+SET LOCAL TimeZone = 'Pacific/Auckland';
+FETCH again;
+COMMIT;

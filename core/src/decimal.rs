@@ -37,7 +37,7 @@ impl Decimal {
     }
 
     /// `None` for a value that is too large, too fine or not a number.
-    #[inline]
+    #[inline(always)]
     pub fn from_numeric(stored: &[u8]) -> Option<Self> {
         let (header, groups) = stored.as_chunks::<2>().0.split_first()?;
         let header = u16::from_ne_bytes(*header);

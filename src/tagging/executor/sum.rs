@@ -96,18 +96,22 @@ impl NumericSum {
             if !passes(row, self.filter) {
                 return;
             }
-            let value = |step| match step {
-                Step::Numeric { operand } => {
-                    Decimal::from_numeric(varlena::bytes(row.get(self.operands[operand])?))
-                }
-                _ => self.small_value(step, row),
-            };
-            let apply = |operator, left: Decimal, right| match operator {
-                Operator::Add => left.checked_add(right),
-                Operator::Subtract => left.checked_sub(right),
-                Operator::Multiply => left.checked_mul(right),
-            };
-            match formula::evaluate(&self.steps, value, apply) {
+            let small = formula::evaluate(
+                &self.steps,
+                #[inline(always)]
+                |step| match step {
+                    Step::Numeric { operand } => {
+                        Decimal::from_numeric(varlena::bytes(row.get(self.operands[operand])?))
+                    }
+                    _ => self.small_value(step, row),
+                },
+                |operator, left, right| match operator {
+                    Operator::Add => left.checked_add(right),
+                    Operator::Subtract => left.checked_sub(right),
+                    Operator::Multiply => left.checked_mul(right),
+                },
+            );
+            match small {
                 Some(value) => self.add(self.total(state), value, 1),
                 None => self.advance_in_general(state, row),
             }

@@ -83,8 +83,10 @@ fn number(
     same: Same,
     memory: &mut Memory,
 ) -> Vec<u32> {
-    let (mut numbering, mut ids) =
-        (Numbering::new(pretended, same.is_some(), 1 << 20, Standalone), Vec::new());
+    let (mut numbering, mut ids) = (
+        Numbering::new((pretended, 10 * pretended), same.is_some(), 1 << 20, Standalone),
+        Vec::new(),
+    );
     for batch in rows.chunks(40) {
         numbering.add(&keys_of(batch), space, 0, memory);
     }

@@ -229,6 +229,7 @@ struct Rows {
     recipe: Recipe,
     spool: RowSpool,
     segments: Vec<Spooled>,
+    input_bytes: Vec<u64>,
     census: Option<Census>,
 }
 
@@ -249,7 +250,7 @@ impl Rows {
                 census.note(input, key)
             });
         }
-        Self { recipe, spool, segments, census: Some(census) }
+        Self { recipe, spool, segments, input_bytes: census.bytes(), census: Some(census) }
     }
 
     fn plan<T>(
@@ -307,8 +308,8 @@ impl Rows {
         let mut reported = Instant::now();
         Builder { definition, store, id_spaces, precision, table_rows, budget }.number(
             &mut self.recipe,
-            &mut self.spool,
-            &mut self.segments,
+            (&mut self.spool, &mut self.segments),
+            &self.input_bytes,
         );
         for (done, spooled) in self.segments.iter().enumerate() {
             if reported.elapsed() > PROGRESS_EVERY {

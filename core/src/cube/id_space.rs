@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::dictionary::Dictionary;
 use super::{Keys, Same, Storage};
 use crate::tagging::filled;
-use crate::{Host, Limit, Vec};
+use crate::{Host, Vec};
 
 /// Stands for NULL.
 pub const NO_ID: u32 = u32::MAX;
@@ -79,7 +79,7 @@ impl IdSpace {
     /// Gives out an id that no key has yet.
     #[inline]
     pub(super) fn claim(&mut self, id: u64, host: impl Host) -> u32 {
-        let end = u32::try_from(id + 1).unwrap_or_else(|_| host.refuse(Limit::DistinctIds));
+        let end = host.add_ids(u32::try_from(id).unwrap_or(u32::MAX), 1);
         self.limit = self.limit.max(end);
         end - 1
     }

@@ -37,10 +37,13 @@ struct Answers<H: Host> {
 }
 
 impl<H: Host> Numbering<H> {
-    /// For about that many rows. `is_opaque` tells whether the keys will be compared by a [`Same`].
-    pub fn new(rows: u64, is_opaque: bool, memory: usize, host: H) -> Self {
-        let most = (memory / (16 * BLOCK_BYTES)).clamp(1, NO_SHARE.into());
-        let count = (rows as usize * 2 * WORKING_BYTES / memory + 1).min(most);
+    /// For that many rows, whose keys take that many bytes. `is_opaque` tells whether they will be
+    /// compared by a [`Same`].
+    pub fn new((rows, bytes): (u64, u64), is_opaque: bool, memory: usize, host: H) -> Self {
+        // A share should be one batch, whose vectors may be twice as large as their contents.
+        let needed = rows as usize * (WORKING_BYTES + 16) + bytes as usize * 5 / 2;
+        let count =
+            (needed / memory + 1).min((memory / (16 * BLOCK_BYTES)).clamp(1, NO_SHARE.into()));
         let mut shares = Vec::new_in(host);
         shares
             .resize_with(count, || Share { blocks: Vec::new_in(host), waiting: Vec::new_in(host) });

@@ -1,6 +1,7 @@
 //! Estimates how many cells a cuboid has, from the rows of a few segments.
 
 use super::cells::{Cells, Codes, for_each_cuboid};
+use crate::sort::sort;
 use crate::tagging::Mask;
 use crate::{Host, Vec};
 
@@ -58,6 +59,20 @@ impl<H: Host> Sample<H> {
         let high = seen * (all_rows / rows).powf(once / seen);
         (low * high).sqrt().min(all_rows)
     }
+}
+
+/// Numbers the different `hashes` from 0, and tells how many they are.
+pub fn into_codes<H: Host>(mut hashes: Vec<u32, H>) -> (Vec<u32, H>, usize) {
+    let host = *hashes.allocator();
+    let mut pairs = Vec::with_capacity_in(hashes.len(), host);
+    pairs.extend((0..).zip(&hashes).map(|(row, &hash): (u64, _)| u64::from(hash) << 32 | row));
+    sort(&mut pairs, host);
+    let mut count = 0;
+    for same in pairs.chunk_by(|a, b| a >> 32 == b >> 32) {
+        same.iter().for_each(|&pair| hashes[pair as u32 as usize] = count);
+        count += 1;
+    }
+    (hashes, count as usize)
 }
 
 /// The cells of each cuboid in the whole table.

@@ -28,21 +28,28 @@ impl Builder<'_> {
     }
 
     /// For all of `segments`. The spool then gives ids in place of keys, and the recipe expects them.
-    pub fn number(&mut self, recipe: &mut Recipe, spool: &mut RowSpool, segments: &mut [Spooled]) {
+    /// `bytes` are what the values of each input take.
+    pub fn number(
+        &mut self,
+        recipe: &mut Recipe,
+        (spool, segments): (&mut RowSpool, &mut [Spooled]),
+        bytes: &[u64],
+    ) {
         let mut rows = 0;
         for Spooled { pile, .. } in segments.iter_mut() {
             (pile.first_row, rows) = (rows, rows + pile.rows);
         }
         Scratch::once(|| {
             let (context, memory) = (Context::current(), self.budget / 3 * 2);
-            let start = |input: &mut Input| {
+            let start = |(input, &bytes): (&mut Input, _)| {
                 let Form::Key(fact) = input.form else { return None };
                 input.form = Form::Id;
                 let is_opaque = self.with_id_space(fact, |_, same, _| same.is_some());
-                let numbering = Numbering::new(rows, is_opaque, memory, context);
+                let numbering = Numbering::new((rows, bytes), is_opaque, memory, context);
                 Some(Counted { fact, batch: Rows::Keys(Keys::new(context)), numbering })
             };
-            let mut inputs: std::vec::Vec<_> = recipe.inputs.iter_mut().map(start).collect();
+            let mut inputs: std::vec::Vec<_> =
+                recipe.inputs.iter_mut().zip(bytes).map(start).collect();
             let Some(batch_bytes) = (memory / 4).checked_div(inputs.iter().flatten().count())
             else {
                 return;

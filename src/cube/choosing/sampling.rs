@@ -1,8 +1,8 @@
 //! What is learnt of a source's rows before any cuboid is built.
 
-use tally_core::cube::sample::Sample;
+use tally_core::cube::sample::{self, Sample};
 use tally_core::sketch::{Precision, Sketch, hash_bytes, hash_word};
-use tally_core::tagging::{Interner, Key};
+use tally_core::tagging::Key;
 
 use crate::cube::build::{Form, Recipe, RowSpool, Spooled};
 use crate::pg::memory::Context;
@@ -16,6 +16,11 @@ impl Census {
         let sketch =
             |form| matches!(form, Form::Key(_)).then(|| Sketch::new(precision, Context::current()));
         Self(recipe.inputs.iter().map(|input| (sketch(input.form), 0, 0)).collect())
+    }
+
+    /// What all the values of each input take.
+    pub fn bytes(&self) -> Vec<u64> {
+        self.0.iter().map(|input| input.2).collect()
     }
 
     #[inline(always)]
@@ -70,19 +75,18 @@ fn sample_of(
     weight: f64,
 ) -> Sample<Context> {
     let host = Context::current();
-    let mut columns: Vec<_> =
-        (0..inputs).map(|_| (Interner::new(host), tally_core::Vec::new_in(host))).collect();
+    let mut columns: Vec<_> = (0..inputs).map(|_| tally_core::Vec::new_in(host)).collect();
     let (mut rows, mut taken) = (spool.rows_of(&segment.pile), 0);
     for row in 0..segment.pile.rows {
         let is_taken = hash_word(row) % segment.pile.rows < limit;
         taken += usize::from(is_taken);
         rows.next(|input, key| {
-            if let (true, (values, codes)) = (is_taken, &mut columns[input]) {
+            if is_taken {
                 // Only which values are the same matters, so none need be kept.
-                codes.push(values.intern(Key::word(key.hash())));
+                columns[input].push(key.hash() as u32);
             }
         });
     }
-    let columns = columns.into_iter().map(|(values, codes)| (codes, values.len())).collect();
+    let columns = columns.into_iter().map(sample::into_codes).collect();
     Sample { columns, rows: taken, segment_rows: segment.pile.rows, weight, host }
 }

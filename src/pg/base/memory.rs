@@ -185,7 +185,9 @@ impl Host for Context {
 
     fn refuse(self, limit: Limit) -> ! {
         let hint = match limit {
-            Limit::DistinctIds => "SET tally.accelerate = off leaves the query to PostgreSQL.",
+            Limit::DistinctIds => {
+                "In a query, SET tally.accelerate = off. In a cube, use approx_count_distinct."
+            }
             Limit::BitmapSize | Limit::BitmapAggregateSize => {
                 "Use a narrower range or smaller groups, or map sparse ids through a dictionary."
             }

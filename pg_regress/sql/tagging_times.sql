@@ -1,7 +1,7 @@
 \set ECHO none
 \i pg_regress/include/tagging.sql
 \set ECHO all
--- The node remembers what an expression gives for a whole hour, or for a date, where that cannot differ.
+-- The node remembers what an expression gives for a whole day or hour, where that cannot differ.
 SET enable_sort = off;
 
 -- In order through changes of the clocks, by an hour, by half of one and at midnight. Then in no order
@@ -33,7 +33,7 @@ FROM unnest(ARRAY['America/New_York', 'America/Havana', 'Australia/Lord_Howe', '
     $$date_trunc('week', ts, 'Asia/Kolkata')$$, $$date_trunc('month', day)$$, $$date_trunc('day', local::timestamptz)$$,
     $$date_trunc('day', ts + interval '1 month 30 minutes')$$, $$extract(hour FROM ts)$$, $$extract(dow FROM day)$$,
     $$floor(extract(epoch FROM ts) / 5400)$$, $$to_char(ts, 'YYYY-MM-DD')$$, $$to_char(local, 'Day, DD Month YYYY, HH24')$$,
-    $$ts >= '2026-11-01 05:30Z'$$, $$day + 1$$
+    $$ts::date >= '2026-11-01'$$, $$date_trunc('month', ts)$$, $$day + 1$$
 ]) AS key
 GROUP BY 1 ORDER BY key COLLATE "C";
 
@@ -49,6 +49,12 @@ SELECT way, plan, same FROM unnest(ARRAY[
     $$SELECT count(DISTINCT ts::date) AS days, max(date_trunc('hour', paid)), count(*) FILTER (WHERE paid < '2026-11-03')
       FROM high GROUP BY n$$
 ]) AS query, compare_each_way(query);
+
+-- Times that no row has would overflow.
+SELECT plan, rows, same FROM unnest(ARRAY[
+    $$local + interval '292250 years 60 days 16:30'$$, $$floor(extract(epoch FROM ts) / 60 - 29859203)::smallint$$
+]) AS key, compare(format($$SELECT %s AS key, count(DISTINCT n) FROM times
+                            WHERE ts BETWEEN '2026-10-31 12:00Z' AND '2026-11-01 07:20Z' GROUP BY 1$$, key));
 
 -- A scan that runs again may do so in another zone.
 BEGIN;

@@ -102,6 +102,13 @@ impl Chain {
         })
     }
 
+    /// Whether it does more than compare, or add numbers.
+    pub fn is_costly(&self) -> bool {
+        self.0.iter().any(|step| {
+            matches!(step.kind, Kind::Shift(..)) || step.result.tag() == NodeTag::T_FuncExpr
+        })
+    }
+
     /// Whether a step has an operand that it may refuse, such as a unit, a zone or a divisor.
     pub fn has_options(&self) -> bool {
         self.0.iter().any(|step| {

@@ -16,7 +16,7 @@ use crate::pg::memory::Context;
 use crate::pg::nodes::items;
 use crate::pg::page::{self, Page};
 use crate::pg::scratch::Scratch;
-use crate::pg::time_memo::{self, TimeMemo};
+use crate::pg::time_memo::{OverTime, TimeMemo};
 use crate::pg::tree::{Expr, Shape};
 use crate::pg::version;
 
@@ -244,14 +244,21 @@ impl PlanReader {
                 if let Some(column) = expression.get::<pg_sys::Var>() {
                     return Some((column.varattno, None));
                 }
-                let time = time_memo::take_apart(expression)?;
-                Some((time.0.get::<pg_sys::Var>()?.varattno, Some(time)))
+                let time = OverTime::of(expression)?;
+                Some((time.column.get::<pg_sys::Var>()?.varattno, Some(time)))
+            };
+            let is_worth_picking = || {
+                let picks = entries.iter().map(pick).collect::<Option<std::vec::Vec<_>>>();
+                picks.is_some_and(|picks| {
+                    let mut times = picks.iter().filter_map(|pick| pick.1).peekable();
+                    times.peek().is_none() || times.any(|time| time.is_costly)
+                })
             };
             let mut numbers = column_numbers(plan.qual);
             self.picks.clear();
             self.times.clear();
             let is_stored = state.ps.ps_ProjInfo.is_null();
-            let output = if is_stored || entries.iter().all(|entry| pick(entry).is_some()) {
+            let output = if is_stored || is_worth_picking() {
                 for at in 0..self.wanted.len() {
                     let Some((number, time)) = pick(&entries[self.wanted[at]]) else {
                         return Output::Other;
@@ -279,8 +286,8 @@ impl PlanReader {
         }
     }
 
-    fn memo_for(&mut self, at: usize, time: (Expr, Expr)) -> usize {
-        let known = self.memos.iter().position(|(place, memo)| *place == at && memo.is_of(time.1));
+    fn memo_for(&mut self, at: usize, time: OverTime) -> usize {
+        let known = self.memos.iter().position(|(place, memo)| *place == at && memo.is_of(time));
         known.unwrap_or_else(|| {
             let memo = self.memos.allocator().run(|| TimeMemo::new(time));
             self.memos.push((at, memo));

@@ -67,3 +67,25 @@ FETCH again;
 SET LOCAL TimeZone = 'Pacific/Auckland';
 FETCH again;
 COMMIT;
+
+-- A stable operand of the filter is computed once for each scan, and one that varies for each row.
+CREATE SEQUENCE calls;
+CREATE FUNCTION counted(bound text) RETURNS timestamptz LANGUAGE plpgsql STABLE
+AS $$ BEGIN PERFORM nextval('calls'); RETURN bound::timestamptz; END $$;
+SELECT count(DISTINCT n) FROM times WHERE ts >= counted('2026-10-31 12:00Z');
+SELECT last_value < 5 AS few_calls FROM calls;
+PREPARE since(text) AS SELECT count(DISTINCT n) FROM times WHERE ts >= to_timestamp($1, 'YYYY-MM-DD HH24') AND ts < '2026-11-02Z';
+SET plan_cache_mode = force_generic_plan;
+SET TimeZone = 'UTC';
+EXECUTE since('2026-11-01 23');
+SET TimeZone = 'Etc/GMT-1';
+EXECUTE since('2026-11-01 23');
+RESET plan_cache_mode;
+SELECT plan, rows, same FROM unnest(ARRAY[
+    $$SELECT n % 3 AS g, count(DISTINCT n) FROM parted WHERE ts < counted('2026-04-05') AND paid > now() - interval '300 years' GROUP BY 1$$,
+    $$SELECT count(DISTINCT n) FROM times WHERE ts < counted('2026-04-05') OR n < 0 AND ts < counted(('nonsense' || n))$$,
+    $$SELECT count(DISTINCT n) FROM times WHERE ts < counted('2026-04-05') AND n NOT IN (SELECT generate_series(1, 50))$$,
+    $$SELECT count(DISTINCT n) FROM times WHERE set_config('my.n', n::text, true) <> '' AND (n % 2000)::text = current_setting('my.n', true)$$,
+    $$SELECT * FROM generate_series(1, 3) AS v, LATERAL (SELECT count(DISTINCT n) FROM times
+      WHERE ts > counted('2026-11-01 0' || v || ':00') AND ts < counted('2026-11-01 12:00')) AS counts$$
+]) AS query, compare(query);

@@ -2,6 +2,7 @@
 
 pub mod custom_scan;
 pub mod executor;
+pub mod fixed_operands;
 pub mod plan_reader;
 pub mod projection;
 pub mod spi;

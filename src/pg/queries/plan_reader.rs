@@ -18,7 +18,7 @@ use crate::pg::page::{self, Page};
 use crate::pg::scratch::Scratch;
 use crate::pg::time_memo::{OverTime, TimeMemo};
 use crate::pg::tree::{Expr, Shape};
-use crate::pg::version;
+use crate::pg::{fixed_operands, version};
 
 pub struct PlanReader {
     node: *mut PlanState,
@@ -26,6 +26,9 @@ pub struct PlanReader {
     wanted: Vec<usize, Context>,
     /// How many of its columns reach up to the last of those.
     columns: usize,
+    is_scanning: bool,
+    /// Where the scans' filters are made anew, unless they turned out to have no [`fixed_operands`].
+    filter_memory: Option<Context>,
     /// The node that gave the last row: `node`, or one that it appends.
     source: *mut PlanState,
     output: Output,
@@ -63,6 +66,8 @@ impl PlanReader {
             node,
             wanted: Vec::new_in(context),
             columns,
+            is_scanning: false,
+            filter_memory: Some(context.child()),
             source: null_mut(),
             output: Output::Other,
             is_in_page: false,
@@ -101,16 +106,30 @@ impl PlanReader {
                     return Some(if self.output == Output::Picked { self.pick(row) } else { row });
                 }
                 if !std::mem::take(&mut self.is_in_page) {
-                    let row = executor::next_row_unprotected(self.node, self.columns as i32);
-                    self.is_in_page = row.is_some();
-                    if row.is_none() {
-                        self.memos.iter_mut().for_each(|(_, memo)| memo.forget());
+                    if !self.is_scanning {
+                        self.start_scan();
                     }
+                    let row = executor::next_row_unprotected(self.node, self.columns as i32);
+                    (self.is_scanning, self.is_in_page) = (row.is_some(), row.is_some());
                     return row;
                 }
                 self.take_rest_of_page();
             }
         }
+    }
+
+    /// Nothing is kept from the last scan, which may have run under other settings.
+    ///
+    /// # Safety
+    /// The node must not be partway through a scan.
+    #[cold]
+    unsafe fn start_scan(&mut self) {
+        self.memos.iter_mut().for_each(|(_, memo)| memo.forget());
+        // SAFETY: each filter that was in the memory is replaced before it is used again.
+        self.filter_memory = self.filter_memory.filter(|memory| unsafe {
+            executor::reset(memory.as_raw());
+            memory.run(|| fixed_operands::compute(self.node))
+        });
     }
 
     /// # Safety

@@ -89,3 +89,5 @@ SELECT plan, rows, same FROM unnest(ARRAY[
     $$SELECT * FROM generate_series(1, 3) AS v, LATERAL (SELECT count(DISTINCT n) FROM times
       WHERE ts > counted('2026-11-01 0' || v || ':00') AND ts < counted('2026-11-01 12:00')) AS counts$$
 ]) AS query, compare(query);
+CREATE DOMAIN recent AS timestamptz CHECK (VALUE > '2026-01-01');
+SELECT count(DISTINCT n) FROM times WHERE ts > counted('2000-01-01')::recent;

@@ -52,7 +52,9 @@ pub unsafe fn compute(node: *mut PlanState) -> bool {
 fn fixed_operands(conditions: &[Expr]) -> Vec<Expr> {
     let varies = |node: Expr, _| {
         let is_set_by_plan = |it: &pg_sys::Param| it.paramkind != pg_sys::ParamKind::PARAM_EXTERN;
-        node.tag() == NodeTag::T_Var || node.get().is_some_and(is_set_by_plan)
+        // The planner's folding would skip a domain's checks.
+        matches!(node.tag(), NodeTag::T_Var | NodeTag::T_CoerceToDomain)
+            || node.get().is_some_and(is_set_by_plan)
     };
     let operands = |condition: &Expr| match condition.shape() {
         Shape::Call(call) if call.operator.is_some() => call.arguments,
